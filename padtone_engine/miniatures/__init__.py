@@ -1,0 +1,1 @@
+"""The scenes, training and measurement of the built-in models."""

@@ -1,0 +1,1 @@
+"""Finding, describing and loading models, and one adapter per family."""

@@ -1,0 +1,35 @@
+"""The models that have a short name."""
+
+import tomllib
+from functools import cache
+
+import regex
+
+from padtone_engine.spec.frozen import Frozen
+from padtone_engine.spec.resources import RESOURCES
+
+
+class CatalogueEntry(Frozen):
+    name: str
+    summary: str
+    folder: str | None = None
+    hub_id: str | None = None
+    steps: int | None = None
+    examples: tuple[str, ...] = ()
+    words: dict[str, str] = {}  # noqa: RUF012
+
+    def unknown_words(self, prompt: str) -> list[str]:
+        """The prompt's words that a model with a closed vocabulary never learned."""
+        known = " ".join(self.words.values()).split()
+        typed = dict.fromkeys(regex.findall(r"\w+", prompt.lower()))
+        return [word for word in typed if known and word not in known]
+
+
+@cache
+def list_models() -> tuple[CatalogueEntry, ...]:
+    entries = tomllib.loads((RESOURCES / "catalogue.toml").read_text(encoding="utf-8"))
+    return tuple(CatalogueEntry(name=name, **fields) for name, fields in entries.items())
+
+
+def catalogue_entry(model: str) -> CatalogueEntry | None:
+    return next((entry for entry in list_models() if model in (entry.name, entry.hub_id)), None)

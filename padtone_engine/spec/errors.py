@@ -1,0 +1,13 @@
+"""Failures that are shown to the user as one message, with no traceback."""
+
+
+class PadtoneError(Exception):
+    """Something that the user can put right. The message names the cause."""
+
+
+class SpanError(PadtoneError):
+    """A span that cannot be read, or that does not fit the prompt."""
+
+
+class OutOfMemoryError(PadtoneError):
+    """The model or the image does not fit the device."""

@@ -1,0 +1,166 @@
+"""The span language: text to positions, and positions back to text."""
+
+import json
+from collections.abc import Iterable
+from fractions import Fraction
+
+import regex
+
+from padtone_engine.spec.errors import SpanError
+from padtone_engine.spec.ranges import RANGE, format_range, parse_range, runs
+from padtone_engine.spec.tokens import POOLED, Lane, Position, Selection, Tokens
+
+MAX_SPAN_CHARACTERS = 10_000
+
+_PERCENT = r"\d{1,3}(?:\.\d{1,9})?%"
+_PART = regex.compile(
+    rf"""\s*(?:(?P<lane>[a-z]\w*)\s*/\s*)?
+    (?: (?P<quoted>"(?:[^"\\]|\\.)*+")
+      | pads\s*\[(?P<slice>[^\]]*)\]
+      | (?P<name>prompt|pads|all|none|bos|eos|pooled)
+      | (?P<range>{RANGE})
+    )\s*(?:,|$)""",
+    regex.VERBOSE | regex.IGNORECASE,
+)
+# A letter of a script that puts spaces between words. In the others, any place may be a word's edge.
+_LETTER = r"[^\W\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー]"
+_WORD_EDGE = rf"(?:(?<!{_LETTER})|(?!{_LETTER}))"
+
+
+def select(span: str, tokens: Tokens) -> Selection:
+    """The positions that `span` names."""
+    if len(span) > MAX_SPAN_CHARACTERS:
+        raise SpanError(f"The span has {len(span):,} characters; the limit is {MAX_SPAN_CHARACTERS:,}.")
+    if not span.strip():
+        raise SpanError("The span is empty. To select nothing, write none.")
+    selection: set[Position] = set()
+    start, end = 0, len(span.rstrip())
+    while start < end:
+        part = _PART.match(span, start)
+        if not part:
+            raise SpanError(
+                f"Cannot read the span at {span[start:].strip()!r:.80}. Its parts are prompt, pads, all, none, bos, "
+                'eos, pooled, 7, 3:9, pads[0:5], pads[0:20%] or words in double quotes: "red car".'
+            )
+        selection.update(_select_part(part, tokens))
+        start = part.end()
+    return frozenset(selection)
+
+
+def exact_span(selection: Selection) -> str:
+    """The one spelling of a selection that uses only lanes and indexes."""
+    lanes = sorted({position.lane for position in selection - {POOLED}})
+    parts = [
+        f"{lane}/{format_range(run)}"
+        for lane in lanes
+        for run in runs(position.row for position in selection if position.lane == lane)
+    ]
+    return ",".join(parts + ["pooled"] * (POOLED in selection)) or "none"
+
+
+def readable_span(selection: Selection, tokens: Tokens) -> str:
+    """A span for `selection` that prefers names and words, which keep their meaning in another prompt."""
+    parts, rest = [], selection
+
+    def take(part: str) -> bool:
+        nonlocal rest
+        try:
+            named = select(part, tokens)
+        except SpanError:
+            return False
+        if fits := bool(named) and named <= rest:
+            parts.append(part)
+            rest -= named
+        return fits
+
+    for name in ("all", "prompt", "pads"):
+        take(name)
+    for lane in tokens.lanes:
+        prefix = f"{lane.name}/" if len(tokens.lanes) > 1 else ""
+        for run in runs(lane.rows_in(rest)):
+            words = json.dumps(words_of(run, lane, tokens.prompt), ensure_ascii=False)
+            if len(run) == 1 and run.start == lane.eos:
+                take(prefix + "eos")
+            elif run.stop < lane.prompt_length:
+                take(prefix + words)
+            for left in runs(row for row in run if Position(lane.name, row) in rest):
+                take(prefix + format_range(left))
+    take("pooled")
+    return ",".join(parts) or "none"
+
+
+def words_of(rows: Iterable[int], lane: Lane, prompt: str) -> str:
+    """The stretch of the prompt that `rows` cover."""
+    covered = [lane.characters[row] for row in rows if row < lane.prompt_length and row not in (lane.bos, lane.eos)]
+    return prompt[covered[0][0] : covered[-1][1]].strip() if covered else ""
+
+
+def _select_part(part: regex.Match[str], tokens: Tokens) -> Iterable[Position]:
+    lanes = [lane for lane in tokens.lanes if lane.name == (part["lane"] or lane.name).lower()]
+    if not lanes:
+        names = ", ".join(lane.name for lane in tokens.lanes)
+        raise SpanError(f"This model has no lane {part['lane']!r}. It has: {names}.")
+    if part["quoted"]:
+        return _select_words(part["quoted"], lanes, tokens.prompt)
+    if part["slice"] is not None:
+        return [Position(lane.name, row) for lane in lanes for row in _slice_pads(part["slice"], lane)]
+    if part["range"]:
+        rows = [Position(lane.name, row) for lane in lanes for row in range(len(lane.ids))]
+        return [rows[index] for index in parse_range(part["range"], len(rows), "rows", SpanError)]
+
+    name = part["name"].lower()
+    positions = [Position(lane.name, row) for lane in lanes for row in _named_rows(name, lane)]
+    if name in ("prompt", "all", "pooled") and not part["lane"]:
+        positions.append(POOLED)
+    if not positions and name in ("bos", "eos", "pooled"):
+        missing = {"bos": "start token (bos)", "eos": "end token (eos)", "pooled": "pooled vector"}[name]
+        raise SpanError(f"There is no {missing} in {' or '.join(lane.name for lane in lanes)}.")
+    return positions
+
+
+def _named_rows(name: str, lane: Lane) -> Iterable[int]:
+    special = {"bos": lane.bos, "eos": lane.eos}.get(name)
+    if special is not None:
+        return [special]
+    return {"prompt": range(lane.prompt_length), "pads": lane.pads, "all": range(len(lane.ids))}.get(name, ())
+
+
+def _slice_pads(bounds: str, lane: Lane) -> range:
+    def count(percent: regex.Match[str]) -> str:
+        if (share := Fraction(percent[0][:-1]) / 100) > 1:
+            raise SpanError(f"pads[{bounds}] is out of range: a share cannot pass 100%.")
+        return str(int(share * len(lane.pads)))
+
+    counts = regex.sub(_PERCENT, count, bounds).strip()
+    if not regex.fullmatch(RANGE, counts) or ("%" in bounds and ":" not in bounds):
+        raise SpanError(f"Cannot read pads[{bounds:.80}]: give a range, as in pads[0:5] or pads[0:20%].")
+    first, _, last = counts.partition(":")
+    # A share of a few pads may round down to none.
+    if not lane.pads or ("%" in bounds and int(first.strip() or 0) == int(last.strip() or len(lane.pads))):
+        return range(0)
+    chosen = parse_range(counts, len(lane.pads), "pads", SpanError)
+    return lane.pads[chosen.start : chosen.stop]
+
+
+def _select_words(quoted: str, lanes: list[Lane], prompt: str) -> list[Position]:
+    try:
+        words = json.loads(quoted, strict=False).split()
+    except json.JSONDecodeError as error:
+        raise SpanError(f"Cannot read {quoted:.80}: {error.msg}. Quoted text takes JSON's escapes.") from None
+    if not words:
+        raise SpanError("The quotes in the span hold no word.")
+    pattern = _WORD_EDGE + r"\s+".join(map(regex.escape, words)) + _WORD_EDGE
+    matches = regex.finditer(pattern, prompt, regex.IGNORECASE, overlapped=True)
+    found = {character for match in matches for character in range(*match.span()) if not prompt[character].isspace()}
+    if not found:
+        raise SpanError(f"{quoted:.80} is not in the prompt as a whole word.")
+    positions = [
+        Position(lane.name, row)
+        for lane in lanes
+        for row, characters in enumerate(lane.characters)
+        if not found.isdisjoint(range(*characters))
+    ]
+    if not positions:
+        cause = "the prompt is truncated before it" if any(lane.truncated for lane in lanes) else "it gives no token"
+        raise SpanError(f"{quoted:.80} has no row: {cause}.")
+    return positions
