@@ -105,7 +105,9 @@ def generate(
     from padtone_engine.spec.options import Options, parse_length
     from padtone_engine.spec.wording import result_notes
 
-    options = Options(**{name: given[name] for name in Options.model_fields} | {"length": parse_length(length)})
+    options = Options.model_validate(
+        {name: given[name] for name in Options.model_fields} | {"length": parse_length(length)}
+    )
     result = generate_to_file(options, workspace, out, force=force)
     source = "from the workspace" if result.reused else f"in {result.provenance.seconds:.2f} s"
     _say([*result_notes(result), f"Wrote {out} {source}."])

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from padtone_engine.generation.patch import BlockEdit, editing
 from padtone_engine.models.adapter import Adapter, Text
-from padtone_engine.spec.errors import PadtoneError
+from padtone_engine.spec.errors import ImageError
 from padtone_engine.spec.request import Settings
 
 
@@ -35,7 +35,7 @@ class Run:
         pixels = self._model.decode(self._settings, self._latents)
         if not (self._latents.isfinite().all() and pixels.isfinite().all()):
             cure = "Use bfloat16 or float32." if pixels.dtype == torch.float16 else "The weights may be damaged."
-            raise PadtoneError(f"The model gave NaN or infinite values, so there is no image. {cure}")
+            raise ImageError(f"The model gave NaN or infinite values, so there is no image. {cure}")
         image: Image = self._model.pipeline.image_processor.postprocess(pixels)[0]
         return image
 

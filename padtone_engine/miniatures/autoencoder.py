@@ -41,7 +41,7 @@ def train_autoencoder(work: Path, steps: int) -> AutoencoderKL:
             latents = vae.encode(pictures).latent_dist.mean.float()
             error = _decode_noisy(vae, latents) - pictures
         # Centred channels of like spread are what the denoiser learns best.
-        balance = latents.mean((0, 2, 3)).square().mean() + (latents.std((0, 2, 3)) - 1).square().mean()
+        balance: Tensor = latents.mean((0, 2, 3)).square().mean() + (latents.std((0, 2, 3)) - 1).square().mean()
         return _picture_loss(error) + 0.01 * balance
 
     fit(vae, loss_of_batch, steps=steps, rate=4e-3, checkpoint=work / "autoencoder.pt")

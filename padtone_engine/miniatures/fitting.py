@@ -25,7 +25,7 @@ def fit(
     use_adam: Callable[[str], bool] = lambda name: False,
 ) -> None:
     """Train `model` in place, or go on from `checkpoint`. Each step's batch depends only on its number."""
-    matrices: dict[Tensor, Tensor] = {}
+    matrices: dict[nn.Parameter, Tensor] = {}
     others = []
     for name, weight in model.named_parameters():
         if weight.ndim > 1 and min(weight.shape[:2]) >= _MUON_MIN_WIDTH and not use_adam(name):

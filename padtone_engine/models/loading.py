@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from padtone_engine.models.adapter import Adapter
-from padtone_engine.models.checkpoint import Checkpoint
+from padtone_engine.models.checkpoint import FAMILIES, Checkpoint
 from padtone_engine.models.devices import is_out_of_memory
 from padtone_engine.spec.errors import PadtoneError
 from padtone_engine.spec.options import Dtype
@@ -26,6 +26,12 @@ def load_model(checkpoint: Checkpoint, device: torch.device, dtype: Dtype) -> Ad
             raise
         raise PadtoneError(f"Cannot load {checkpoint.name}: {' '.join(str(error).split()):.500}") from error
     return checkpoint.family(pipeline.to(device))
+
+
+def import_families() -> None:
+    """Do the slow imports now, for a program that would otherwise be idle."""
+    for family in FAMILIES:
+        getattr(import_module("diffusers"), family.pipeline_class)
 
 
 @contextmanager

@@ -11,3 +11,7 @@ class SpanError(PadtoneError):
 
 class OutOfMemoryError(PadtoneError):
     """The model or the image does not fit the device."""
+
+
+class ImageError(PadtoneError):
+    """One image failed; others of the same model may not."""

@@ -1,0 +1,47 @@
+"""`padtone-gui [WORKSPACE]`. Child processes import this module too, so Qt is imported only in `main`."""
+
+import argparse
+import os
+import signal
+import sys
+from pathlib import Path
+
+from padtone_gui.startup import explain_qt_failure
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="padtone-gui", description="Open the Padtone workstation.")
+    parser.add_argument("workspace", nargs="?", type=Path, help="the folder that keeps results")
+    workspace = parser.parse_args().workspace
+    try:
+        from PySide6.QtCore import QtMsgType, qInstallMessageHandler
+        from PySide6.QtWidgets import QApplication
+    except ImportError as error:
+        sys.exit(explain_qt_failure(str(error), imported=False))
+
+    said: list[str] = []
+
+    def explain_instead_of_abort(kind: QtMsgType, _context: object, message: str) -> None:
+        said.append(message)
+        if kind == QtMsgType.QtFatalMsg:
+            print(explain_qt_failure(said[0], imported=True), file=sys.stderr, flush=True)
+            os._exit(1)
+
+    qInstallMessageHandler(explain_instead_of_abort)
+    app = QApplication(sys.argv[:1])
+    qInstallMessageHandler(None)
+    app.setOrganizationName("padtone")
+    app.setApplicationName("Padtone")
+    app.setStyle("Fusion")
+
+    from pyqtgraph.util.garbage_collector import GarbageCollector
+    from PySide6.QtCore import QSettings
+
+    from padtone_gui.window import Window
+
+    # A collection on an engine thread would destroy widgets there, so collect only on this one.
+    _collector = GarbageCollector()
+    window = Window(workspace, QSettings())
+    signal.signal(signal.SIGINT, lambda *_: window.close())
+    window.show()
+    sys.exit(app.exec())

@@ -1,0 +1,72 @@
+"""What the two child processes do. Heavy imports are inside functions, because the window imports this too.
+
+The reader has a process of its own so that the strip and the history never wait behind an image.
+"""
+
+import os
+
+from padtone_engine.spec.errors import ImageError, PadtoneError
+from padtone_engine.spec.result import Progress
+from padtone_engine.workspace.files import png_bytes, write_atomically
+from padtone_engine.workspace.store import Workspace
+from padtone_gui.engine import messages
+from padtone_gui.engine.child import Send, Service
+
+
+def start_reader() -> Service:
+    _quieten_libraries()
+    return _read
+
+
+def start_generator() -> Service:
+    _quieten_libraries()
+    from padtone_engine.generation.engine import Engine
+    from padtone_engine.models.loading import import_families
+
+    import_families()
+    engine: Engine | None = None
+
+    def generate(job: object, send: Send) -> None:
+        nonlocal engine
+        assert isinstance(job, messages.Generate)
+        engine = engine or Engine(job.workspace)
+        engine.workspace = Workspace(job.workspace)
+        for cell in job.cells:
+            send(Progress("Generating", 0.0))
+            try:
+                send(messages.Generated(cell, engine.generate(cell, send)))
+            except ImageError as error:
+                send(messages.Generated(cell, str(error)))
+
+    return generate
+
+
+def _read(job: object, send: Send) -> None:
+    match job:
+        case messages.Describe(model, prompt, length):
+            from padtone_engine.models.checkpoint import open_checkpoint
+
+            send(Progress("Reading the tokenizer"))
+            checkpoint = open_checkpoint(model)
+            send(messages.Described(checkpoint.profile, checkpoint.tokenize(prompt, length), checkpoint.needs_download))
+        case messages.ReadHistory(workspace, limit):
+            send(messages.History(Workspace(workspace).history(limit)))
+        case messages.OpenEntry(workspace, entry):
+            if (result := Workspace(workspace).find(entry.key, entry.options)) is None:
+                raise PadtoneError("This image's file is gone from the workspace. Generate makes it again.")
+            send(result)
+        case messages.ExportGrid(columns, path):
+            from padtone_engine.export.grid import draw_grid
+
+            write_atomically(path, png_bytes(draw_grid(columns)))
+            send(messages.Saved(path))
+        case messages.SaveImage(result, path):
+            write_atomically(path, png_bytes(result.image))
+            send(messages.Saved(path))
+
+
+def _quieten_libraries() -> None:
+    for library in ("TRANSFORMERS", "DIFFUSERS"):
+        os.environ.setdefault(f"{library}_VERBOSITY", "error")
+    # A windowed program may have no terminal to draw bars on.
+    os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"

@@ -1,0 +1,97 @@
+"""The menu bar and its shortcuts."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, get_args
+
+from PySide6.QtGui import QAction, QActionGroup, QKeySequence
+from PySide6.QtWidgets import QMenu, QMessageBox
+
+from padtone_engine.spec.options import Dtype
+from padtone_gui.controller import Controller
+from padtone_gui.panels.selection import SPAN_HELP
+
+if TYPE_CHECKING:
+    from padtone_gui.window import Window
+
+_Key = QKeySequence.StandardKey
+_HELP = f"""Every image is the full run (your prompt) or the clean run (clean pads), with chosen rows copied in \
+from the other. Replace asks whether rows are needed. Keep only asks what is recoverable from them alone.
+
+Rows are not words: an encoder may spread a word into other rows, and the pooled vector sums up the prompt.
+
+In the strip
+Drag selects, and a selection's edges resize it. Ctrl adds or removes, Shift extends, Esc clears.
+Arrows, Home and End move; with Shift they select. Space adds or removes a row, Enter selects it alone.
+Ctrl+wheel, + and − zoom the pads.
+
+In the grid
+Ctrl+wheel zooms all images and dragging pans them. Arrows choose an image; Delete unpins its column.
+
+Spans
+{SPAN_HELP}"""
+
+
+def build_menus(window: "Window") -> None:
+    controller, bar = window.controller, window.menuBar()
+
+    file = bar.addMenu("&File")
+    _add(file, "Open &workspace…", window.choose_workspace, _Key.Open)
+    _add(file, "Open &model folder…", window.prompt_bar.open_folder)
+    file.addSeparator()
+    _add(file, "&Export grid…", window.export_grid, "Ctrl+E")
+    _add(file, "&Save image as…", window.save_image, _Key.Save)
+    file.addSeparator()
+    _add(file, "&Quit", window.close, "Ctrl+Q")
+
+    edit = bar.addMenu("&Edit")
+    _add(edit, "&Undo", controller.undo, _Key.Undo)
+    _add(edit, "&Redo", controller.redo, "Ctrl+Shift+Z", "Ctrl+Y")
+    edit.addSeparator()
+    _add(edit, "Go to the &prompt", window.prompt_bar.prompt.setFocus, "Ctrl+L")
+    _add(edit, "Go to the &strip", window.selection.strip.setFocus, "Ctrl+T")
+    _add(edit, "&Invert selection", window.selection.invert, "Ctrl+I")
+    _add(edit, "&Clear selection", partial(controller.change, span=""))
+    _add(edit, "Pi&n as column", controller.pin, "Ctrl+P")
+
+    view = bar.addMenu("&View")
+    _add(view, "Zoom &in", partial(window.lens.zoom, 1.5), "Ctrl++", "Ctrl+=")
+    _add(view, "Zoom &out", partial(window.lens.zoom, 1 / 1.5), "Ctrl+-")
+    _add(view, "&Whole images", window.lens.reset, "Ctrl+0")
+    view.addSeparator()
+    view.addActions([dock.toggleViewAction() for dock in window.docks])
+    _add(view, "&Reset layout", window.reset_layout)
+    _add(view, "Switch &dark and light", window.switch_theme)
+
+    run = bar.addMenu("&Run")
+    _add(run, "&Generate", controller.generate, "Ctrl+Return", "F5")
+    _add(run, "&Cancel", lambda: controller.cancel() if controller.activity else controller.change(span=""), "Esc")
+    run.addSeparator()
+    _add_setting(run.addMenu("&Device"), controller, "device", ("cuda", "mps", "cpu"))
+    _add_setting(run.addMenu("D&type"), controller, "dtype", get_args(Dtype))
+
+    _add(bar.addMenu("&Help"), "&How it works", lambda: QMessageBox.about(window, "How Padtone works", _HELP), "F1")
+
+
+def _add(menu: QMenu, text: str, act: Callable[[], object], *keys: str | QKeySequence.StandardKey) -> QAction:
+    action = menu.addAction(text)
+    action.setShortcuts([QKeySequence(key) for key in keys])
+    action.triggered.connect(lambda: act())
+    return action
+
+
+def _add_setting(menu: QMenu, controller: Controller, name: str, values: tuple[str, ...]) -> None:
+    group = QActionGroup(menu)
+    actions = {
+        value: _add(menu, value or "Automatic", partial(controller.change, **{name: value}))
+        for value in (None, *values)
+    }
+    for action in actions.values():
+        action.setCheckable(True)
+        group.addAction(action)
+
+    def tick_current() -> None:
+        for value, action in actions.items():
+            action.setChecked(value == getattr(controller.experiment, name))
+
+    menu.aboutToShow.connect(tick_current)

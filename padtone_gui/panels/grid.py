@@ -1,0 +1,242 @@
+"""The grid: conditions as columns, seeds as rows."""
+
+from PySide6.QtCore import QEvent, QPointF, QRectF, QSizeF, Qt, Signal
+from PySide6.QtGui import (
+    QColor,
+    QFont,
+    QHelpEvent,
+    QKeyEvent,
+    QMouseEvent,
+    QPainter,
+    QPaintEvent,
+    QPen,
+    QResizeEvent,
+    QWheelEvent,
+)
+from PySide6.QtWidgets import QAbstractScrollArea, QToolTip
+
+from padtone_engine.spec.miniature import miniature_strip
+from padtone_engine.spec.wording import sentence, subtitle, title
+from padtone_gui.controller import Controller
+from padtone_gui.picture import Lens, Picture
+from padtone_gui.state.board import BoardColumn, Cell
+from padtone_gui.theme import theme_of
+from padtone_gui.widgets import tooltip
+
+_HEADER = 52
+_GAP = 6
+_MIN_CELL = 112
+_STALE_OPACITY = 0.3
+_CENTRE = Qt.AlignmentFlag.AlignCenter
+_MOVES: dict[int, tuple[int, int]] = {
+    Qt.Key.Key_Left: (-1, 0),
+    Qt.Key.Key_Right: (1, 0),
+    Qt.Key.Key_Up: (0, -1),
+    Qt.Key.Key_Down: (0, 1),
+}
+
+
+class Grid(QAbstractScrollArea):
+    cell_chosen = Signal()
+
+    def __init__(self, controller: Controller, lens: Lens) -> None:
+        super().__init__()
+        self.setObjectName("plain")
+        self.setAccessibleName("Images")
+        self._controller, self._lens = controller, lens
+        self._chosen = (0, 0)
+        self._span = controller.experiment.span
+        self._pictures: dict[str, Picture] = {}
+        self._cell_size, self._margin = QSizeF(), 0.0
+        self._dragged_from: QPointF | None = None
+        controller.board_changed.connect(self._refresh)
+        lens.moved.connect(self.viewport().update)
+
+    @property
+    def chosen(self) -> tuple[int, int]:
+        board = self._controller.board
+        return min(self._chosen[0], len(board.columns) - 1), min(self._chosen[1], len(board.seeds) - 1)
+
+    @property
+    def chosen_cell(self) -> Cell:
+        column, row = self.chosen
+        return self._controller.board.columns[column].cells[row]
+
+    def choose(self, column: int, row: int) -> None:
+        self._chosen = max(column, 0), max(row, 0)
+        rect, room = self.cell_rect(*self.chosen), self.viewport().rect()
+        for bar, before, after in (
+            (self.horizontalScrollBar(), rect.left() - self._margin, rect.right() + _GAP - room.width()),
+            (self.verticalScrollBar(), rect.top() - _HEADER, rect.bottom() + _GAP - room.height()),
+        ):
+            bar.setValue(bar.value() + round(min(before, 0) or max(after, 0)))
+        self.viewport().update()
+        self.cell_chosen.emit()
+
+    def cell_rect(self, column: int, row: int) -> QRectF:
+        x = self._margin + column * (self._cell_size.width() + _GAP) - self.horizontalScrollBar().value()
+        y = _HEADER + row * (self._cell_size.height() + _GAP) - self.verticalScrollBar().value()
+        return QRectF(QPointF(x, y), self._cell_size)
+
+    def header_rect(self, column: int) -> QRectF:
+        return QRectF(self.cell_rect(column, 0).x(), 0, self._cell_size.width(), _HEADER)
+
+    def unpin_rect(self, column: int) -> QRectF:
+        return QRectF(self.header_rect(column).right() - 14, 0, 14, 18)
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        point = event.position()
+        for index, column in enumerate(self._controller.board.columns):
+            if column.column.kind == "pinned" and self.unpin_rect(index).contains(point):
+                self._unpin(column)
+                return
+        if place := self._place_at(point):
+            self._dragged_from = point
+            self.choose(*place)
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        if self._dragged_from is not None:
+            self._lens.pan(event.position() - self._dragged_from, self.cell_rect(0, 0))
+            self._dragged_from = event.position()
+
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        self._dragged_from = None
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        place = self._place_at(event.position())
+        if place and event.modifiers() & Qt.KeyboardModifier.ControlModifier:
+            self._lens.zoom_at(1.002 ** event.angleDelta().y(), event.position(), self.cell_rect(*place))
+        else:
+            super().wheelEvent(event)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        column, row = self.chosen
+        if move := _MOVES.get(event.key()):
+            self.choose(column + move[0], row + move[1])
+        elif event.key() == Qt.Key.Key_Delete:
+            self._unpin(self._controller.board.columns[column])
+        else:
+            super().keyPressEvent(event)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._lay_out()
+
+    def viewportEvent(self, event: QEvent) -> bool:
+        if not isinstance(event, QHelpEvent):
+            return super().viewportEvent(event)
+        text, described = "", self._controller.described
+        for index, column in enumerate(self._controller.board.columns):
+            condition = column.column.condition
+            if self.header_rect(index).contains(event.pos()) and condition and described:
+                text = column.error or (sentence(condition, described.tokens) if self._controller.is_described else "")
+        if place := self._place_at(QPointF(event.pos())):
+            text = self._controller.board.columns[place[0]].cells[place[1]].error
+        QToolTip.showText(event.globalPos(), tooltip(text), self)
+        return True
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        board, theme, room = self._controller.board, theme_of(self), QRectF(self.viewport().rect())
+        with QPainter(self.viewport()) as painter:
+            painter.setClipRect(room.adjusted(self._margin - 3, _HEADER - 3, 0, 0))
+            for index, column in enumerate(board.columns):
+                for row, cell in enumerate(column.cells):
+                    if self.cell_rect(index, row).intersects(room):
+                        self._paint_cell(painter, self.cell_rect(index, row), cell, column, row)
+            if board.columns:
+                painter.setBrush(Qt.BrushStyle.NoBrush)
+                painter.setPen(QPen(QColor(theme.text), 2))
+                painter.drawRoundedRect(self.cell_rect(*self.chosen).adjusted(-2, -2, 2, 2), 2, 2)
+            painter.setClipRect(room.adjusted(0, _HEADER, 0, 0))
+            painter.setPen(QColor(theme.muted))
+            for row, seed in enumerate(board.seeds):
+                rect = QRectF(0, self.cell_rect(0, row).y(), self._margin - _GAP, self._cell_size.height())
+                painter.drawText(rect, _CENTRE, f"#{seed}")
+            painter.setClipRect(room.adjusted(self._margin, 0, 0, 0))
+            for index, column in enumerate(board.columns):
+                self._paint_header(painter, index, column)
+
+    def _paint_cell(self, painter: QPainter, rect: QRectF, cell: Cell, column: BoardColumn, row: int) -> None:
+        theme = theme_of(self)
+        painter.fillRect(rect, QColor(theme.card))
+        if cell.shown:
+            painter.setOpacity(_STALE_OPACITY if cell.stale else 1)
+            self._pictures[cell.shown.request.key].paint(painter, rect, self._lens)
+            painter.setOpacity(1)
+        if column.column.condition is None:
+            text = "Drag over tokens in the strip to fill this column" * (row == 0)
+        elif cell.stale or cell.shown is None:
+            waiting = self._controller.activity or not self._controller.is_described
+            text = cell.error or ("out of date" if cell.stale else "…" if waiting else "Press Generate")
+        else:
+            return
+        painter.setPen(QColor(theme.warning if cell.error else theme.text if cell.stale else theme.muted))
+        painter.drawText(rect.adjusted(8, 4, -8, -4), _CENTRE | Qt.TextFlag.TextWordWrap, text)
+
+    def _paint_header(self, painter: QPainter, index: int, column: BoardColumn) -> None:
+        theme, rect, condition = theme_of(self), self.header_rect(index), column.column.condition
+        is_pinned = column.column.kind == "pinned"
+        bold, small = QFont(self.font()), QFont(self.font())
+        bold.setBold(True)
+        small.setPointSizeF(small.pointSizeF() * 0.9)
+        lines = [
+            (title(condition) if condition else "Selection", bold, theme.text, rect.width() - 14 * is_pinned),
+            (subtitle(condition) if condition else "", small, theme.muted, rect.width()),
+        ]
+        for line, (text, font, colour, width) in enumerate(lines):
+            painter.setFont(font)
+            painter.setPen(QColor(colour))
+            text = painter.fontMetrics().elidedText(text, Qt.TextElideMode.ElideMiddle, int(width))
+            painter.drawText(QRectF(rect.x(), 17 * line, width, 18), _CENTRE | Qt.TextFlag.TextSingleLine, text)
+        if is_pinned:
+            painter.setFont(bold)
+            painter.drawText(self.unpin_rect(index), _CENTRE, "×")
+        described = self._controller.described
+        if condition and described and self._controller.is_described and column.cells[0].wanted:
+            for start, stop, role in miniature_strip(column.patch, described.tokens):
+                bar = QRectF(rect.x() + start * rect.width(), 38, max(1.0, (stop - start) * rect.width()), 8)
+                theme.paint_role(painter, bar, role)
+
+    def _unpin(self, column: BoardColumn) -> None:
+        if column.column.kind == "pinned":
+            kept = tuple(pin for pin in self._controller.experiment.pinned if pin != column.column.condition)
+            self._controller.change(pinned=kept)
+
+    def _place_at(self, point: QPointF) -> tuple[int, int] | None:
+        board = self._controller.board
+        places = ((column, row) for column in range(len(board.columns)) for row in range(len(board.seeds)))
+        in_body = point.y() >= _HEADER and point.x() >= self._margin
+        return next((place for place in places if in_body and self.cell_rect(*place).contains(point)), None)
+
+    def _refresh(self) -> None:
+        board, span = self._controller.board, self._controller.experiment.span
+        shown = {cell.shown.request.key: cell.shown for column in board.columns for cell in column.cells if cell.shown}
+        self._pictures = {key: self._pictures.get(key) or Picture(result.image) for key, result in shown.items()}
+        self._lay_out()
+        if span != self._span:
+            self._span = span
+            # A new selection is what the user wants to see; a cleared one leaves an empty column.
+            column = len(board.columns) - 1
+            self.choose(column if span else min(self._chosen[0], column - 1), self._chosen[1])
+        self.viewport().update()
+
+    def _lay_out(self) -> None:
+        board, room = self._controller.board, self.maximumViewportSize()
+        if not board.columns:
+            return
+        columns, rows = len(board.columns), len(board.seeds)
+        images = (cell.shown.image for column in board.columns for cell in column.cells if cell.shown)
+        aspect = next((image.height / image.width for image in images), 1.0)
+        self._margin = self.fontMetrics().horizontalAdvance(f"#{max(board.seeds)}") + 2 * _GAP
+        across = (room.width() - self._margin) / columns - _GAP
+        down = ((room.height() - _HEADER) / rows - _GAP) / aspect
+        if down < min(across, 1.5 * _MIN_CELL):  # it will scroll anyway, so use the width
+            down, across = across, across - self.verticalScrollBar().sizeHint().width() / columns
+        width = int(max(_MIN_CELL, min(across, down)))
+        self._cell_size = QSizeF(width, int(width * aspect))
+        for bar, needed, seen in (
+            (self.horizontalScrollBar(), self._margin + columns * (width + _GAP), self.viewport().width()),
+            (self.verticalScrollBar(), _HEADER + rows * (self._cell_size.height() + _GAP), self.viewport().height()),
+        ):
+            bar.setRange(0, max(0, int(needed - seen)))
+            bar.setPageStep(seen)
+            bar.setSingleStep(30)

@@ -1,0 +1,97 @@
+"""The workspace's results, newest first, whichever program stored them."""
+
+from PySide6.QtCore import QFileSystemWatcher, QSize, Qt, QTimer, Signal
+from PySide6.QtGui import QIcon, QPixmap
+from PySide6.QtWidgets import QListWidget, QListWidgetItem, QVBoxLayout
+
+from padtone_engine.spec.wording import subtitle, title
+from padtone_engine.workspace.store import INDEX_NAME, HistoryEntry
+from padtone_gui.controller import Controller, Notice
+from padtone_gui.engine.messages import Event, Failed, History, ReadHistory
+from padtone_gui.widgets import Card, label, tooltip
+
+_PAGE = 50
+_SETTLE_MILLISECONDS = 300
+
+
+class HistoryPanel(Card):
+    opened = Signal(object)
+
+    def __init__(self, controller: Controller) -> None:
+        super().__init__()
+        self._controller = controller
+        self.entries: list[HistoryEntry] = []
+        self._limit = _PAGE
+        self.list = QListWidget()
+        self.list.setAccessibleName("History")
+        self.list.setIconSize(QSize(38, 38))
+        self.list.setObjectName("plain")
+        self.list.setMinimumHeight(44)
+        self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.list.itemClicked.connect(self._open)
+        self.list.itemActivated.connect(self._open)
+        self.list.verticalScrollBar().valueChanged.connect(self._extend_at_end)
+        self._empty = label("Every image that you make is kept here.", "muted", wrap=True)
+        layout = QVBoxLayout(self)
+        for part in (label("HISTORY", "heading"), self._empty, self.list):
+            layout.addWidget(part)
+
+        self._timer = QTimer(self, singleShot=True, interval=_SETTLE_MILLISECONDS)
+        self._timer.timeout.connect(self.reload)
+        self._watcher = QFileSystemWatcher(self)
+        self._watcher.fileChanged.connect(self._reload_soon)
+        controller.reader.happened.connect(self._on_event)
+
+    def reload(self) -> None:
+        self._controller.reader.submit(ReadHistory(self._controller.workspace, self._limit))
+
+    def _reload_soon(self) -> None:
+        if not self._timer.isActive():
+            self._timer.start()
+
+    def _extend_at_end(self, value: int) -> None:
+        if value == self.list.verticalScrollBar().maximum() and len(self.entries) == self._limit:
+            self._limit += _PAGE
+            self.reload()
+
+    def _open(self, item: QListWidgetItem) -> None:
+        self.opened.emit(self.entries[self.list.row(item)])
+
+    def _on_event(self, event: Event) -> None:
+        if not isinstance(event.job, ReadHistory):
+            return
+        if isinstance(event.content, Failed):
+            self._controller.notify(Notice(event.content.message))
+            self._show([])
+        elif isinstance(event.content, History):
+            index = str(event.job.workspace / INDEX_NAME)
+            if index not in self._watcher.files():
+                self._watcher.addPath(index)
+                self._reload_soon()  # for what was stored before the watch began
+            self._show(event.content.entries)
+
+    def _show(self, entries: list[HistoryEntry]) -> None:
+        # Rows that stay are left alone, which keeps the scroll position and the chosen row.
+        fresh = set(entries)
+        for row in reversed(range(len(self.entries))):
+            if self.entries[row] not in fresh:
+                self.list.takeItem(row)
+        kept = set(self.entries)
+        for row, entry in enumerate(entries):
+            if entry not in kept:
+                self.list.insertItem(row, _item(entry))
+        self.entries = entries
+        self._empty.setVisible(not entries)
+
+
+def _item(entry: HistoryEntry) -> QListWidgetItem:
+    options, thumbnail = entry.options, QPixmap()
+    thumbnail.loadFromData(entry.thumbnail)
+    icon = QIcon(thumbnail)
+    icon.addPixmap(thumbnail, QIcon.Mode.Selected)  # untinted
+    heading = f"{title(options)} · {subtitle(options)}"
+    item = QListWidgetItem(icon, "\n".join(" ".join(line.split())[:200] for line in (heading, options.prompt)))
+    item.setSizeHint(QSize(100, 43))
+    seeds = ", ".join(map(str, entry.seeds[:20]))
+    item.setToolTip(tooltip(f"{heading}\n{options.prompt[:500]}\n{options.model}, seeds {seeds}"))
+    return item

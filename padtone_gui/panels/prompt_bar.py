@@ -1,0 +1,102 @@
+"""The model, the prompt and the buttons that run them."""
+
+from functools import partial
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import (
+    QComboBox,
+    QFileDialog,
+    QHBoxLayout,
+    QInputDialog,
+    QLineEdit,
+    QMenu,
+    QPushButton,
+    QWidget,
+    QWidgetAction,
+)
+
+from padtone_engine.spec.catalogue import catalogue_entry, list_models
+from padtone_gui.controller import Controller
+from padtone_gui.widgets import button, label, tooltip
+
+
+class PromptBar(QWidget):
+    def __init__(self, controller: Controller) -> None:
+        super().__init__()
+        self._controller = controller
+        self.models = QComboBox()
+        self.models.setAccessibleName("Model")
+        self.models.setFixedWidth(170)
+        for entry in list_models():
+            self._add_model(entry.name, entry.summary)
+        self.models.insertSeparator(self.models.count())
+        self.models.addItems(["Folder…", "Hub id…"])
+        self.models.activated.connect(self._pick_model)
+        self.prompt = QLineEdit(placeholderText="Type a prompt, then press Enter")
+        self.prompt.setAccessibleName("Prompt")
+        self.prompt.textEdited.connect(controller.type_prompt)
+        self.prompt.returnPressed.connect(controller.generate)
+        self.examples = QPushButton("Examples and words ▾")
+        self.examples.setMenu(QMenu(self.examples))
+        self.examples.menu().aboutToShow.connect(self._fill_examples)
+        self.live = button("Live", "Generate after every change", lambda: controller.set_live(not controller.live))
+        self.live.setCheckable(True)
+        self.generate = button("Generate", "Make the missing images (Ctrl+Enter)", controller.generate)
+        self.generate.setObjectName("primary")
+        self.generate.setMinimumWidth(100)
+
+        layout = QHBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        for part in (self.models, self.prompt, self.examples, self.live, self.generate):
+            part.setMinimumHeight(30)
+            layout.addWidget(part, part is self.prompt)
+        controller.changed.connect(self._refresh)
+
+    def open_folder(self) -> None:
+        if folder := QFileDialog.getExistingDirectory(self, "Choose a diffusers folder"):
+            self._controller.change(model=folder)
+
+    def _pick_model(self, index: int) -> None:
+        if model := self.models.itemData(index):
+            self._controller.change(model=model)
+        elif self.models.itemText(index) == "Folder…":
+            self.open_folder()
+        else:
+            hub_id, accepted = QInputDialog.getText(self, "Hub id", "The model's id, as owner/name:")
+            if accepted and hub_id.strip():
+                self._controller.change(model=hub_id.strip())
+        self._refresh()
+
+    def _add_model(self, model: str, tip: str) -> None:
+        index = sum(self.models.itemData(row) is not None for row in range(self.models.count()))
+        self.models.insertItem(index, model.rstrip("/").rpartition("/")[2], model)
+        self.models.setItemData(index, tooltip(tip), Qt.ItemDataRole.ToolTipRole)
+
+    def _fill_examples(self) -> None:
+        menu, entry = self.examples.menu(), catalogue_entry(self._controller.experiment.model)
+        menu.clear()
+        if entry is None:
+            return
+        for example in entry.examples:
+            menu.addAction(example, partial(self._controller.change, prompt=example, span=""))
+        lines = [f"{kind}: {', '.join(words.split())}" for kind, words in entry.words.items()]
+        words = label("\n".join([f"{entry.summary}.", "", "It knows only these words:", *lines]), "muted")
+        words.setContentsMargins(20, 8, 20, 10)
+        panel = QWidgetAction(menu)
+        panel.setDefaultWidget(words)
+        menu.addSeparator()
+        menu.addAction(panel)
+
+    def _refresh(self) -> None:
+        experiment = self._controller.experiment
+        if self.models.findData(experiment.model) < 0:
+            self._add_model(experiment.model, experiment.model)
+        self.models.setCurrentIndex(self.models.findData(experiment.model))
+        self.models.setToolTip(self.models.currentData(Qt.ItemDataRole.ToolTipRole))
+        if self.prompt.text() != experiment.prompt:
+            self.prompt.setText(experiment.prompt)
+            self.prompt.setCursorPosition(0)
+        entry = catalogue_entry(experiment.model)
+        self.examples.setVisible(bool(entry and entry.examples))
+        self.live.setChecked(self._controller.live)
+        self.live.setText("Live ✓" if self._controller.live else "Live")

@@ -1,0 +1,107 @@
+"""The grid's contents: which image each cell wants, and what it shows until that arrives."""
+
+from dataclasses import dataclass
+
+from padtone_engine.spec.errors import PadtoneError
+from padtone_engine.spec.options import Condition, Options
+from padtone_engine.spec.plan import plan_patch, plan_settings
+from padtone_engine.spec.request import Patch
+from padtone_engine.spec.result import Result
+from padtone_gui.engine.messages import Described
+from padtone_gui.state.experiment import Column, Experiment
+
+
+@dataclass(frozen=True)
+class Cell:
+    wanted: Options | None = None
+    shown: Result | None = None
+    stale: bool = False  # `shown` was made for other options
+    error: str = ""
+
+
+@dataclass(frozen=True)
+class BoardColumn:
+    column: Column
+    cells: list[Cell]
+    patch: Patch | None = None
+    error: str = ""
+
+
+class Board:
+    def __init__(self) -> None:
+        self.columns: list[BoardColumn] = []
+        self.seeds: tuple[int, ...] = ()
+        self.error = ""  # why no column can run
+        self._outcomes: dict[Options, Result | str] = {}
+
+    def arrange(self, experiment: Experiment, described: Described | None) -> None:
+        """`described` is None until the experiment's model and prompt have been read."""
+        self.seeds, self.error, steps = experiment.seeds, "", 0
+        try:
+            rows = [experiment.full_options(seed) for seed in experiment.seeds]
+            steps = plan_settings(rows[0], described.profile, described.tokens).steps if described else 0
+        except PadtoneError as error:
+            self.error, rows = str(error), []
+        before = {self._slot(index, old.column): old.cells for index, old in enumerate(self.columns)}
+        self.columns = []
+        for index, column in enumerate(experiment.columns):
+            patch, problem = None, ""
+            if described and rows and column.condition:
+                try:
+                    patch = plan_patch(column.condition, described.profile, described.tokens, steps)
+                except PadtoneError as error:
+                    problem = str(error)
+            old = dict(enumerate(before.get(self._slot(index, column), [])))
+            cells = [
+                self._cell(rows[row].under(column.condition) if rows else None, old.get(row, Cell()).shown)
+                if column.condition and not problem
+                else Cell(error=problem)
+                for row in range(len(self.seeds))
+            ]
+            self.columns.append(BoardColumn(column, cells, patch, problem))
+        wanted = set(self.wanted())
+        self._outcomes = {options: outcome for options, outcome in self._outcomes.items() if options in wanted}
+
+    def accept(self, options: Options, outcome: Result | str) -> None:
+        self._outcomes[options] = outcome
+        for column in self.columns:
+            column.cells[:] = [self._cell(options, None) if cell.wanted == options else cell for cell in column.cells]
+
+    def wanted(self) -> list[Options]:
+        """Every cell's options: the missing first, and among those the user's selection."""
+        ordered = [*self.columns[-1:], *self.columns[:-1]]
+        cells = dict.fromkeys(cell.wanted for column in ordered for cell in column.cells if cell.wanted)
+        return sorted(cells, key=self.has)
+
+    def has(self, options: Options) -> bool:
+        return isinstance(self._outcomes.get(options), Result)
+
+    def full_of(self, result: Result) -> Result | None:
+        """The untouched image with the same weights, prompt, seed and settings."""
+        untouched = result.request.model_copy(update={"patch": None})
+        shown = (cell.shown for column in self.columns for cell in column.cells if cell.shown)
+        return next((other for other in shown if other.request == untouched), None)
+
+    def locate(self, condition: Condition, seed: int) -> tuple[int, int] | None:
+        for index, column in enumerate(self.columns):
+            if column.column.condition == condition and seed in self.seeds:
+                return index, self.seeds.index(seed)
+        return None
+
+    def finished_columns(self) -> list[list[Result]]:
+        """What an export holds. It never holds a stale image."""
+        columns = [column for column in self.columns if column.column.condition and not column.error]
+        cells = [cell for column in columns for cell in column.cells]
+        if not cells or any(cell.shown is None or cell.stale for cell in cells):
+            raise PadtoneError("The grid has missing or out-of-date images. Generate them first.")
+        return [[cell.shown for cell in column.cells if cell.shown] for column in columns]
+
+    def _cell(self, wanted: Options | None, previous: Result | None) -> Cell:
+        outcome = self._outcomes.get(wanted) if wanted else None
+        if isinstance(outcome, str):
+            return Cell(wanted, error=outcome)
+        return Cell(wanted, outcome or previous, stale=outcome is None and previous is not None)
+
+    @staticmethod
+    def _slot(index: int, column: Column) -> object:
+        return {"paper": index, "pinned": column.condition, "selection": None}[column.kind]
