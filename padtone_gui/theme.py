@@ -79,7 +79,12 @@ def apply_theme(theme: Theme) -> None:
                      padding: 3px 6px; placeholder-text-color: {theme.muted}; }}
         QLineEdit:focus {{ border-color: {theme.roles["prompt"]}; }}
         QLineEdit:disabled {{ background: {theme.card}; }}
-        QComboBox {{ background: {theme.control}; padding-left: 8px; }}
+        QScrollBar {{ background: transparent; }}
+        QScrollBar:vertical {{ width: 9px; }}
+        QScrollBar:horizontal {{ height: 9px; }}
+        QScrollBar::handle {{ background: {theme.border}; border-radius: 4px; min-width: 9px; min-height: 9px; }}
+        QScrollBar::add-line, QScrollBar::sub-line {{ width: 0; height: 0; }}
+        QScrollBar::add-page, QScrollBar::sub-page {{ background: transparent; }}
         QMainWindow::separator {{ background: {theme.window}; width: 6px; height: 6px; }}
         QProgressBar {{ background: {theme.control}; border: none; border-radius: 3px; max-height: 6px; }}
         QProgressBar::chunk {{ background: {theme.roles["prompt"]}; border-radius: 3px; }}

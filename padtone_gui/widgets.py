@@ -76,6 +76,7 @@ class Field(QLineEdit):
         super().__init__()
         self.setAccessibleName(name)
         self.setToolTip(tip)
+        self.returnPressed.connect(lambda: self.setModified(True))
         self.editingFinished.connect(self._finish)
 
     def show_value(self, text: str) -> None:

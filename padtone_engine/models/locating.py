@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from difflib import get_close_matches
 from pathlib import Path
+from typing import Any
 
 from padtone_engine.spec.catalogue import catalogue_entry, list_models
 from padtone_engine.spec.errors import PadtoneError
@@ -45,6 +46,11 @@ def download_weights(hub_id: str, folder: Path) -> None:
 
 def _fetch_small_files(hub_id: str) -> Path:
     from huggingface_hub import snapshot_download
+    from tqdm import tqdm
+
+    class NoBar(tqdm):  # type: ignore[misc]
+        def __init__(self, *args: Any, **options: Any) -> None:
+            super().__init__(*args, **options | {"disable": True})
 
     with _explained(hub_id):
         # The cached revision comes first, so that a model does not change in the middle of a study.
@@ -52,7 +58,7 @@ def _fetch_small_files(hub_id: str) -> Path:
             folder = Path(snapshot_download(hub_id, allow_patterns=_SMALL_FILES, local_files_only=True))
             if (folder / "model_index.json").exists():
                 return folder
-        return Path(snapshot_download(hub_id, allow_patterns=_SMALL_FILES))
+        return Path(snapshot_download(hub_id, allow_patterns=_SMALL_FILES, tqdm_class=NoBar))
 
 
 @contextmanager

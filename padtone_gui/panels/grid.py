@@ -23,7 +23,8 @@ from padtone_gui.state.board import BoardColumn, Cell
 from padtone_gui.theme import theme_of
 from padtone_gui.widgets import tooltip
 
-_HEADER = 52
+_TITLE = 32
+_HEADER = _TITLE + 33
 _GAP = 6
 _MIN_CELL = 112
 _STALE_OPACITY = 0.3
@@ -82,7 +83,7 @@ class Grid(QAbstractScrollArea):
         return QRectF(self.cell_rect(column, 0).x(), 0, self._cell_size.width(), _HEADER)
 
     def unpin_rect(self, column: int) -> QRectF:
-        return QRectF(self.header_rect(column).right() - 14, 0, 14, 18)
+        return QRectF(self.header_rect(column).right() - 14, _TITLE - 17, 14, 18)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         point = event.position()
@@ -178,22 +179,18 @@ class Grid(QAbstractScrollArea):
         bold, small = QFont(self.font()), QFont(self.font())
         bold.setBold(True)
         small.setPointSizeF(small.pointSizeF() * 0.9)
-        lines = [
-            (title(condition) if condition else "Selection", bold, theme.text, rect.width() - 14 * is_pinned),
-            (subtitle(condition) if condition else "", small, theme.muted, rect.width()),
-        ]
-        for line, (text, font, colour, width) in enumerate(lines):
-            painter.setFont(font)
-            painter.setPen(QColor(colour))
-            text = painter.fontMetrics().elidedText(text, Qt.TextElideMode.ElideMiddle, int(width))
-            painter.drawText(QRectF(rect.x(), 17 * line, width, 18), _CENTRE | Qt.TextFlag.TextSingleLine, text)
-        if is_pinned:
-            painter.setFont(bold)
-            painter.drawText(self.unpin_rect(index), _CENTRE, "×")
+        title_rect = QRectF(rect.x(), 0, rect.width() - 14 * is_pinned, _TITLE)
+        painter.setFont(bold)
+        painter.setPen(QColor(theme.text))
+        _draw_fitted(painter, title_rect, title(condition) if condition else "Selection")
+        painter.setPen(QColor(theme.muted))
+        painter.drawText(self.unpin_rect(index), _CENTRE, "×" * is_pinned)
+        painter.setFont(small)
+        _draw_fitted(painter, QRectF(rect.x(), _TITLE, rect.width(), 16), subtitle(condition) if condition else "")
         described = self._controller.described
         if condition and described and self._controller.is_described and column.cells[0].wanted:
             for start, stop, role in miniature_strip(column.patch, described.tokens):
-                bar = QRectF(rect.x() + start * rect.width(), 38, max(1.0, (stop - start) * rect.width()), 8)
+                bar = QRectF(rect.x() + start * rect.width(), _HEADER - 14, max(1.0, (stop - start) * rect.width()), 8)
                 theme.paint_role(painter, bar, role)
 
     def _unpin(self, column: BoardColumn) -> None:
@@ -240,3 +237,11 @@ class Grid(QAbstractScrollArea):
             bar.setRange(0, max(0, int(needed - seen)))
             bar.setPageStep(seen)
             bar.setSingleStep(30)
+
+
+def _draw_fitted(painter: QPainter, rect: QRectF, text: str) -> None:
+    """On one line, or on two if the rectangle has room, and cut short only then."""
+    metrics, width = painter.fontMetrics(), int(rect.width())
+    two_lines = metrics.horizontalAdvance(text) > width and rect.height() >= 2 * metrics.ascent()
+    lines = [metrics.elidedText(line, Qt.TextElideMode.ElideMiddle, width) for line in text.split(" ", two_lines)]
+    painter.drawText(rect, Qt.AlignmentFlag.AlignHCenter | Qt.AlignmentFlag.AlignBottom, "\n".join(lines))

@@ -24,7 +24,7 @@ class HistoryPanel(Card):
         self._limit = _PAGE
         self.list = QListWidget()
         self.list.setAccessibleName("History")
-        self.list.setIconSize(QSize(38, 38))
+        self.list.setIconSize(QSize(46, 46))
         self.list.setObjectName("plain")
         self.list.setMinimumHeight(44)
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
@@ -89,9 +89,9 @@ def _item(entry: HistoryEntry) -> QListWidgetItem:
     thumbnail.loadFromData(entry.thumbnail)
     icon = QIcon(thumbnail)
     icon.addPixmap(thumbnail, QIcon.Mode.Selected)  # untinted
-    heading = f"{title(options)} · {subtitle(options)}"
-    item = QListWidgetItem(icon, "\n".join(" ".join(line.split())[:200] for line in (heading, options.prompt)))
-    item.setSizeHint(QSize(100, 43))
+    lines = (title(options), subtitle(options), options.prompt)
+    item = QListWidgetItem(icon, "\n".join(" ".join(line.split())[:200] for line in lines))
+    item.setSizeHint(QSize(100, 52))
     seeds = ", ".join(map(str, entry.seeds[:20]))
-    item.setToolTip(tooltip(f"{heading}\n{options.prompt[:500]}\n{options.model}, seeds {seeds}"))
+    item.setToolTip(tooltip(f"{lines[0]} · {lines[1]}\n{options.prompt[:500]}\n{options.model}, seeds {seeds}"))
     return item

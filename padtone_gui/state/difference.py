@@ -10,4 +10,4 @@ def signed_difference(image: Image, reference: Image) -> NDArray[np.int16]:
     channels = np.asarray(image, np.int16) - np.asarray(reference, np.int16)
     red, green, blue = channels.transpose(2, 0, 1)
     high, low = np.maximum(np.maximum(red, green), blue), np.minimum(np.minimum(red, green), blue)
-    return np.where(high >= -low, high, low)
+    return np.asarray(np.where(high >= -low, high, low))

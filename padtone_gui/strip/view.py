@@ -21,7 +21,6 @@ class StripView(QAbstractScrollArea):
         self.setObjectName("plain")
         self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.horizontalScrollBar().setSingleStep(24)
-        self.horizontalScrollBar().setFixedHeight(10)
         self.tokens: Tokens | None = None
         self.marks = Marks()
         self.cursor_position: Position | None = None  # the keyboard's

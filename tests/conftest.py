@@ -1,0 +1,51 @@
+import os
+import tempfile
+
+import pytest
+from hypothesis import settings
+
+from padtone_gui.startup import explain_qt_failure
+
+# Set before any library reads them; child processes inherit them.
+_HOME = tempfile.TemporaryDirectory(prefix="padtone-tests-")
+os.environ.update(
+    QT_QPA_PLATFORM="offscreen",
+    XDG_DATA_HOME=f"{_HOME.name}/data",
+    XDG_CONFIG_HOME=f"{_HOME.name}/config",
+    TRANSFORMERS_VERBOSITY="error",
+    DIFFUSERS_VERBOSITY="error",
+    # Tiny models gain nothing from more threads, and slow down badly when a core is busy.
+    OMP_NUM_THREADS="1",
+)
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure():
+    try:
+        import PySide6.QtWidgets  # noqa: F401
+    except ImportError as error:
+        raise pytest.UsageError(explain_qt_failure(str(error), imported=False)) from None
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """Gives the folder of a small random pipeline by its name, building each once."""
+    from tests.support.pipelines import BUILDERS
+
+    root = tmp_path_factory.mktemp("pipelines")
+
+    def folder_of(name):
+        if not (root / name).exists():
+            BUILDERS[name](root / name)
+        return root / name
+
+    return folder_of
+
+
+@pytest.fixture
+def engine(tmp_path):
+    from padtone_engine import Engine
+
+    return Engine(tmp_path / "workspace")

@@ -1,0 +1,112 @@
+import errno
+import os
+import pickle
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+import pytest
+
+from padtone_engine import Engine, Options, PadtoneError, Workspace
+from padtone_engine.generation import engine as engine_module
+from padtone_engine.workspace.store import INDEX_NAME
+from tests.support.images import gap
+
+OPTIONS = Options(model="mini-flux", prompt="a red house'); DROP TABLE results; ../x", steps=1, size="16x16")
+WRITER = """
+import dataclasses, pickle, sys
+from padtone_engine import Workspace
+result, workspace = pickle.load(sys.stdin.buffer), Workspace(sys.argv[1])
+for seed in range(int(sys.argv[2]), int(sys.argv[3])):
+    settings = result.request.settings.model_copy(update={"seed": seed})
+    request = result.request.model_copy(update={"settings": settings})
+    options = result.options.model_copy(update={"seed": seed})
+    workspace.add(dataclasses.replace(result, request=request, options=options))
+    print(seed, flush=True)
+"""
+
+
+def start_writer(result, folder, start, stop):
+    command = [sys.executable, "-c", WRITER, folder, str(start), str(stop)]
+    writer = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    with writer.stdin:
+        pickle.dump(result, writer.stdin)
+    return writer
+
+
+def stored_results(folder):
+    with closing(sqlite3.connect(folder / INDEX_NAME)) as index:
+        keys = [key for (key,) in index.execute("SELECT key FROM results")]
+    return [Workspace(folder).find(key, OPTIONS) for key in keys]
+
+
+def test_a_stored_request_is_served_whole_without_loading_the_model(engine, monkeypatch):
+    made = engine.generate(OPTIONS)
+    monkeypatch.delattr(engine_module, "load_model")
+    found = Engine(engine.workspace.folder).generate(OPTIONS)
+    assert (found.reused, gap(found.image, made.image)) == (True, 0)
+    assert (found.request, found.tokens, found.provenance) == (made.request, made.tokens, made.provenance)
+
+
+def test_history_groups_seeds_and_lists_the_newest_first(engine):
+    pads = OPTIONS.model_copy(update={"keep": "pads"})
+    for options in (OPTIONS, pads, pads.model_copy(update={"seed": 4}), OPTIONS):
+        engine.generate(options)
+    history = Workspace(engine.workspace.folder).history()
+    assert [(entry.options.keep, entry.seeds) for entry in history] == [("pads", (0, 4)), (None, (0,))]
+    assert history[1].options == OPTIONS
+    assert engine.workspace.history(limit=1) == history[:1]
+
+
+@pytest.mark.parametrize("damage", [os.unlink, lambda path: path.write_bytes(path.read_bytes()[:80])])
+def test_a_lost_or_cut_image_is_made_again(engine, damage):
+    made = engine.generate(OPTIONS)
+    damage(engine.workspace.image_path(made.request.key))
+    again = engine.generate(OPTIONS)
+    assert (again.reused, gap(again.image, made.image)) == (False, 0)
+    assert engine.generate(OPTIONS).reused
+
+
+def test_processes_share_a_new_workspace(engine, tmp_path):
+    result = engine.generate(OPTIONS)
+    writers = [start_writer(result, tmp_path / "shared", start, start + 30) for start in (0, 10, 20)]
+    assert [writer.wait() for writer in writers] == [0, 0, 0]
+    assert sorted(found.request.settings.seed for found in stored_results(tmp_path / "shared")) == list(range(50))
+
+
+def test_a_kill_loses_no_finished_result(engine, tmp_path):
+    result = engine.generate(OPTIONS)
+    for attempt in range(4):
+        writer = start_writer(result, tmp_path / "killed", 1000 * attempt, 10**6)
+        finished = {int(writer.stdout.readline()) for _ in range(3 + attempt)}
+        writer.kill()
+        writer.wait()
+        stored = stored_results(tmp_path / "killed")
+        assert all(gap(found.image, result.image) == 0 for found in stored)
+        assert finished <= {found.request.settings.seed for found in stored}
+
+
+def test_a_full_disk_leaves_no_part_of_a_result(engine, monkeypatch):
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(PadtoneError, match="No space left"):
+        engine.generate(OPTIONS)
+    assert [path.name for path in engine.workspace.folder.rglob("*") if path.is_file()] == [INDEX_NAME]
+    assert engine.workspace.history() == []
+
+
+def test_unusable_workspaces_are_refused_untouched(tmp_path):
+    index = Workspace(tmp_path).folder / INDEX_NAME
+    with closing(sqlite3.connect(index)) as connection:
+        connection.execute("PRAGMA user_version = 99")
+    with pytest.raises(PadtoneError, match="format 99"):
+        Workspace(tmp_path)
+    index.write_text("my notes " * 100)
+    with pytest.raises(PadtoneError, match="not a database"):
+        Workspace(tmp_path)
+    with pytest.raises(PadtoneError, match="as a workspace folder"):
+        Workspace(index)
+    assert index.read_text() == "my notes " * 100

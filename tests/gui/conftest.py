@@ -1,0 +1,41 @@
+import gc
+
+import pytest
+from PySide6.QtCore import QSettings
+
+from padtone_gui.window import Window
+from tests.support.driver import Driver
+
+
+@pytest.fixture(autouse=True)
+def collect_only_between_tests():
+    """As in the application, no collection may run on an engine thread."""
+    gc.disable()
+    yield
+    gc.collect()
+    gc.enable()
+
+
+@pytest.fixture
+def open_window(qtbot, tmp_path):
+    """Opens real windows, with real child processes, that share a workspace and settings."""
+
+    def opened(**stored):
+        settings = QSettings(str(tmp_path / "settings.ini"), QSettings.Format.IniFormat)
+        for name, value in stored.items():
+            settings.setValue(name, value)
+        window = Window(tmp_path / "workspace", settings)
+        qtbot.addWidget(window)
+        window.resize(1280, 800)
+        window.show()
+        window.activateWindow()
+        return Driver(qtbot, window)
+
+    return opened
+
+
+@pytest.fixture
+def user(open_window):
+    driver = open_window()
+    driver.settle()
+    return driver

@@ -1,0 +1,133 @@
+"""The engine's processes: cancelling, dying and starting."""
+
+import json
+import os
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from padtone_gui import startup
+from padtone_gui.engine.messages import Failed, Idle
+from padtone_gui.engine.thread import EngineThread
+from tests.support.hub import serving
+from tests.support.services import hungry
+
+LAUNCH = "from padtone_gui.app import main; main()"
+
+
+def start_long_job(user):
+    user.controller.change(steps=200, size="256x256")
+    user.wait(lambda: user.controller.activity and user.controller.activity.done)
+
+
+def test_cancel_and_the_strip_do_not_wait_for_the_image(user):
+    pid = user.controller.generator.child_pid
+    start_long_job(user)
+    user.type(user.window.prompt_bar.prompt, "a tree", enter=False)
+    user.wait(lambda: user.window.selection.strip.tokens.prompt == "a tree")
+    assert user.window.status.bar.isVisible()
+    user.click(user.window.status.cancel)
+    assert not user.window.status.bar.isVisible()
+    user.controller.change(steps=2, size=None)
+    user.settle()
+    assert user.images(0)[0].size == (64, 64)
+    assert user.controller.generator.child_pid == pid
+    assert all(entry.options.steps != 200 for entry in user.window.history.entries)
+
+
+def test_killed_processes_are_reported_and_restarted_and_work_is_kept(user):
+    user.drag(1, 2)
+    start_long_job(user)
+    experiment = user.controller.experiment
+    for thread in (user.controller.generator, user.controller.reader):
+        user.controller.notify(None)
+        psutil.Process(thread.child_pid).kill()
+        user.wait(lambda: "has been restarted" in user.notice)
+    assert (user.controller.activity, user.controller.experiment) == (None, experiment)
+    user.controller.change(steps=2, size=None, prompt="a red house")
+    user.settle()
+    assert (user.notice, user.images(-1)[0].size) == ("", (64, 64))
+
+
+def test_running_out_of_memory_replaces_the_process(qtbot):
+    thread, events = EngineThread(hungry), []
+    thread.happened.connect(events.append)
+    thread.start()
+    try:
+        for job in ("pid", "too big", "pid"):
+            ended = len(events)
+            thread.submit(job)
+            qtbot.waitUntil(
+                lambda job=job, ended=ended: any((e.job, e.content) == (job, Idle()) for e in events[ended:]),
+                timeout=30_000,
+            )
+    finally:
+        thread.stop()
+    before, failure, after = (event.content for event in events if event.content != Idle())
+    assert isinstance(failure, Failed)
+    assert "Out of memory" in failure.message
+    assert "restarted" in failure.message
+    assert before != after
+    assert not any(map(psutil.pid_exists, (before, after)))
+
+
+def test_a_download_waits_for_consent_and_can_be_cancelled(open_window, tiny, tmp_path, monkeypatch):
+    def weight_requests():
+        return [path for _, path in hub.requests if "transformer/diffusion" in path]
+
+    with serving({"lab/flux": tiny("flux-schnell")}, tmp_path / "hub", monkeypatch) as hub:
+        user = open_window(experiment=json.dumps({"model": "lab/flux", "seeds": [0]}))
+        user.settle()
+        assert user.window.notice.action.text() == "Download"
+        assert user.window.selection.strip.tokens
+        assert not weight_requests()
+
+        hub.flowing.clear()
+        user.click(user.window.notice.action)
+        user.wait(weight_requests)
+        pid = user.controller.generator.child_pid
+        user.click(user.window.status.cancel)
+        user.wait(lambda: not psutil.pid_exists(pid))
+
+        hub.flowing.set()
+        user.click(user.window.notice.action)
+        user.settle()
+        assert (user.notice, user.images(0)[0].size) == ("", (16, 16))
+
+
+def test_the_windows_process_has_no_torch_and_leaves_no_orphans(qtbot, tmp_path):
+    # Only this process gets the block: children start from a fresh interpreter.
+    window = psutil.Popen([sys.executable, "-c", f"import sys; sys.modules['torch'] = None; {LAUNCH}", tmp_path])
+    try:
+        qtbot.waitUntil(lambda: any(tmp_path.rglob("*.png")), timeout=120_000)
+        children = window.children(recursive=True)
+    finally:
+        window.kill()
+        window.wait()
+
+    def is_gone(child):
+        try:
+            return child.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    assert len(children) >= 2
+    qtbot.waitUntil(lambda: all(map(is_gone, children)), timeout=30_000)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems always have a display")
+def test_no_display_is_named_with_its_cure():
+    without = {name: value for name, value in os.environ.items() if "DISPLAY" not in name} | {"QT_QPA_PLATFORM": "xcb"}
+    done = subprocess.run([sys.executable, "-c", LAUNCH], env=without, capture_output=True, text=True, timeout=60)
+    assert done.returncode == 1
+    assert "no display" in done.stderr
+    assert "ssh -X" in done.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems get Qt's libraries from its wheel")
+def test_a_missing_library_is_named_with_its_package(monkeypatch):
+    monkeypatch.setattr(startup, "_loads", lambda library: library != "libxcb-cursor.so.0")
+    monkeypatch.setenv("DISPLAY", ":0")
+    assert startup.explain_qt_failure("no plugin", imported=True).endswith("apt-get install libxcb-cursor0")

@@ -1,0 +1,58 @@
+"""Works the window as a user does."""
+
+from PySide6.QtCore import Qt
+
+from padtone_engine.spec.tokens import Position
+
+LEFT, NO_KEYS = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
+
+
+def drag(qtbot, strip, start, end, keys=NO_KEYS):
+    """`start` and `end` are rows of the first lane, positions, or points."""
+
+    def point(place):
+        place = Position(strip.lanes[0].lane.name, place) if isinstance(place, int) else place
+        return (strip.point_of(place) if isinstance(place, Position) else place).toPoint()
+
+    qtbot.mousePress(strip.viewport(), LEFT, keys, point(start))
+    qtbot.mouseMove(strip.viewport(), point(end))
+    qtbot.mouseRelease(strip.viewport(), LEFT, keys, point(end))
+
+
+class Driver:
+    def __init__(self, qtbot, window):
+        self.qtbot, self.window, self.controller = qtbot, window, window.controller
+
+    def wait(self, condition):
+        self.qtbot.waitUntil(lambda: bool(condition()), timeout=120_000)
+
+    def settle(self):
+        self.wait(lambda: (self.controller.is_described or self.controller.notice) and not self.controller.activity)
+
+    def drag(self, start, end):
+        drag(self.qtbot, self.window.selection.strip, start, end)
+
+    def click(self, button):
+        self.qtbot.mouseClick(button, LEFT)
+
+    def choose(self, setting, value):
+        self.click(self.window.controls.choices[setting].buttons[value])
+
+    def type(self, field, text, *, enter=True):
+        field = self.window.controls.fields[field] if isinstance(field, str) else field
+        field.selectAll()
+        self.qtbot.keyClick(field, Qt.Key.Key_Delete)
+        self.qtbot.keyClicks(field, text)
+        if enter:
+            self.qtbot.keyClick(field, Qt.Key.Key_Return)
+
+    def cells(self, column):
+        return self.controller.board.columns[column].cells
+
+    def images(self, column):
+        assert not any(cell.stale for cell in self.cells(column))
+        return [cell.shown.image for cell in self.cells(column)]
+
+    @property
+    def notice(self):
+        return self.window.notice.message.text() if self.window.notice.isVisible() else ""

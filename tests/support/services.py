@@ -1,0 +1,14 @@
+"""A service that a child process can import."""
+
+import os
+
+from padtone_engine.spec.errors import OutOfMemoryError
+
+
+def hungry():
+    def serve(job, send):
+        if job == "too big":
+            raise OutOfMemoryError("Out of memory on cpu.")
+        send(os.getpid())
+
+    return serve
