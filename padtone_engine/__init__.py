@@ -11,9 +11,10 @@ if TYPE_CHECKING:
     from padtone_engine.spec.options import Options
     from padtone_engine.spec.result import Result
     from padtone_engine.spec.spans import select
+    from padtone_engine.studies.check import check
     from padtone_engine.workspace.store import Workspace
 
-__all__ = ["Engine", "Options", "PadtoneError", "Result", "Workspace", "list_models", "select", "tokenize"]
+__all__ = ["Engine", "Options", "PadtoneError", "Result", "Workspace", "check", "list_models", "select", "tokenize"]
 
 _HOMES = {
     "Engine": "generation.engine",
@@ -21,6 +22,7 @@ _HOMES = {
     "PadtoneError": "spec.errors",
     "Result": "spec.result",
     "Workspace": "workspace.store",
+    "check": "studies.check",
     "list_models": "spec.catalogue",
     "select": "spec.spans",
     "tokenize": "models.checkpoint",

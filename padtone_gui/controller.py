@@ -1,22 +1,24 @@
 """Holds the experiment, turns its changes into jobs, and turns the jobs' events into what the panels show."""
 
-import time
+import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from PySide6.QtCore import QObject, Signal
 
 from padtone_engine.spec.errors import PadtoneError
-from padtone_engine.spec.options import Options
-from padtone_engine.spec.result import Progress
-from padtone_gui.engine.messages import Describe, Described, Event, Failed, Generate, Generated, Idle
+from padtone_engine.spec.result import GENERATING, Progress
+from padtone_gui.engine.messages import Check, Describe, Described, Event, Failed, Generate, Generated, Idle
 from padtone_gui.engine.services import start_generator, start_reader
 from padtone_gui.engine.thread import EngineThread
+from padtone_gui.state.activity import Activity
 from padtone_gui.state.board import Board
 from padtone_gui.state.experiment import Experiment
 from padtone_gui.state.timeline import Timeline
+
+_OFFLINE = "HF_HUB_OFFLINE"
 
 
 @dataclass(frozen=True)
@@ -28,31 +30,12 @@ class Notice:
     act: Callable[[], None] | None = None
 
 
-@dataclass
-class Activity:
-    job: Generate
-    missing: set[Options]
-    total: int
-    progress: Progress
-    began: float | None = None
-
-    @property
-    def done(self) -> float | None:
-        if self.progress.done is None:
-            return None
-        return min(1.0, (self.total - len(self.missing) + self.progress.done) / max(self.total, 1))
-
-    @property
-    def seconds_left(self) -> float | None:
-        done = self.done
-        return (time.monotonic() - self.began) * (1 - done) / done if done and self.began else None
-
-
 class Controller(QObject):
     changed = Signal()  # the experiment, or what is known about its model
     board_changed = Signal()
     activity_changed = Signal()
     notice_changed = Signal()
+    check_stopped = Signal()
 
     def __init__(self, experiment: Experiment, workspace: Path, *, live: bool) -> None:
         super().__init__()
@@ -81,8 +64,11 @@ class Controller(QObject):
         if self._notice is None and self.board.error:
             return Notice(self.board.error)
         if self._notice is None and self._awaits_consent:
-            message = f"{self.experiment.model} is not on this machine yet, and its weights may be tens of gigabytes."
-            return Notice(message, "Download", self._download)
+            size = self.described and self.described.download_bytes
+            amount = f"{size / 1e9:.1f} GB" if size else "perhaps tens of gigabytes"
+            return Notice(
+                f"The weights of {self.experiment.model} are not here yet: {amount}.", "Download", self._download
+            )
         return self._notice
 
     def start(self) -> None:
@@ -135,10 +121,35 @@ class Controller(QObject):
             self._asked = None  # the model may have been put right on disk
         self._refresh(run=True)
 
+    def check_model(self) -> Check | None:
+        """Starts the job, unless the notice on show says why it cannot run."""
+        if not self.is_described or self._awaits_consent or self.board.error:
+            return None
+        self.generator.cancel(Generate)
+        job = Check(self.experiment.full_options(self.experiment.seeds[0]))
+        self.activity = Activity(job, Progress("Starting the check"))
+        self.generator.submit(job)
+        self.activity_changed.emit()
+        return job
+
+    @property
+    def offline(self) -> bool:
+        return os.environ.get(_OFFLINE, "").upper() in ("1", "ON", "YES", "TRUE")
+
+    def set_offline(self, offline: bool) -> None:
+        """The hub's client reads this once, so the processes start again."""
+        os.environ[_OFFLINE] = str(int(offline))
+        self.cancel()
+        self.reader.restart()
+        self.generator.restart()
+        self._asked = None
+        self._refresh(run=self.live)
+
     def cancel(self) -> None:
         self.generator.cancel(Generate)
+        self._stop_check()
         self._run_wanted, self.activity = False, None
-        if self.described and self.described.needs_download:
+        if self._needs_download:
             self._may_download.discard(self.experiment.model)
         self.activity_changed.emit()
         self.notice_changed.emit()
@@ -148,10 +159,17 @@ class Controller(QObject):
         self.notice_changed.emit()
 
     @property
+    def _needs_download(self) -> bool:
+        return self.described is not None and self.described.download_bytes is not None
+
+    @property
     def _awaits_consent(self) -> bool:
-        return (
-            bool(self.described and self.described.needs_download) and self.experiment.model not in self._may_download
-        )
+        return self._needs_download and self.experiment.model not in self._may_download
+
+    def _stop_check(self) -> None:
+        if self.activity and isinstance(self.activity.job, Check):
+            self.generator.cancel(Check)
+            self.check_stopped.emit()
 
     def _download(self) -> None:
         self._may_download.add(self.experiment.model)
@@ -182,10 +200,13 @@ class Controller(QObject):
         job = Generate(self.workspace, tuple(self.board.wanted()))
         missing = {cell for cell in job.cells if not self.board.has(cell)}
         self._run_wanted = False
-        if self.activity and set(job.cells) == set(self.activity.job.cells):
+        running = self.activity.job if self.activity else None
+        if isinstance(running, Generate) and set(job.cells) == set(running.cells):
             return
-        progress = self.activity.progress if self.activity else Progress("Starting the engine")
-        self.activity = Activity(job, missing, len(missing), progress)
+        self._stop_check()
+        self.activity = Activity(
+            job, self.activity.progress if self.activity else Progress("Starting the engine"), missing
+        )
         self.generator.submit(job)
         self.activity_changed.emit()
 
@@ -208,13 +229,14 @@ class Controller(QObject):
                 self.notify(Notice(message, "Try again", self.generate))
             case Generated(cell, outcome):
                 self.board.accept(cell, outcome)
+                if self.described and self._needs_download and cell.model == self.experiment.model:
+                    self.described = replace(self.described, download_bytes=None)
                 if activity:
                     activity.missing.discard(cell)
-                    activity.progress = Progress("Generating", 0.0)
+                    activity.update(Progress(GENERATING, 0.0))
                 self.board_changed.emit()
-            case Progress(done=done) as progress if activity:
-                activity.progress = progress
-                activity.began = None if done is None else activity.began or time.monotonic()
+            case Progress() as progress if activity:
+                activity.update(progress)
             case Idle() if activity:
                 self.activity = None
         self.activity_changed.emit()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, get_args
 from PySide6.QtGui import QAction, QActionGroup, QKeySequence
 from PySide6.QtWidgets import QMenu, QMessageBox
 
-from padtone_engine.spec.options import Dtype
+from padtone_engine.spec.options import Dtype, Quantize
 from padtone_gui.controller import Controller
 from padtone_gui.panels.selection import SPAN_HELP
 
@@ -23,6 +23,7 @@ Rows are not words: an encoder may spread a word into other rows, and the pooled
 In the strip
 Drag selects, and a selection's edges resize it. Ctrl adds or removes, Shift extends, Esc clears.
 Arrows, Home and End move; with Shift they select. Space adds or removes a row, Enter selects it alone.
+Up and Down change the lane. With several lanes, words are selected in all unless All lanes is off.
 Ctrl+wheel, + and − zoom the pads.
 
 In the grid
@@ -38,6 +39,7 @@ def build_menus(window: "Window") -> None:
     file = bar.addMenu("&File")
     _add(file, "Open &workspace…", window.choose_workspace, _Key.Open)
     _add(file, "Open &model folder…", window.prompt_bar.open_folder)
+    _add(file, "Open model &file…", window.prompt_bar.open_file)
     file.addSeparator()
     _add(file, "&Export grid…", window.export_grid, "Ctrl+E")
     _add(file, "&Save image as…", window.save_image, _Key.Save)
@@ -69,6 +71,12 @@ def build_menus(window: "Window") -> None:
     run.addSeparator()
     _add_setting(run.addMenu("&Device"), controller, "device", ("cuda", "mps", "cpu"))
     _add_setting(run.addMenu("D&type"), controller, "dtype", get_args(Dtype))
+    _add_setting(run.addMenu("&Quantise"), controller, "quantize", get_args(Quantize), default="No")
+    offline = _add(run, "Work &offline", lambda: controller.set_offline(not controller.offline))
+    offline.setCheckable(True)
+    offline.setChecked(controller.offline)
+    run.addSeparator()
+    _add(run, "Check &model…", window.check.start)
 
     _add(bar.addMenu("&Help"), "&How it works", lambda: QMessageBox.about(window, "How Padtone works", _HELP), "F1")
 
@@ -80,11 +88,12 @@ def _add(menu: QMenu, text: str, act: Callable[[], object], *keys: str | QKeySeq
     return action
 
 
-def _add_setting(menu: QMenu, controller: Controller, name: str, values: tuple[str, ...]) -> None:
+def _add_setting(
+    menu: QMenu, controller: Controller, name: str, values: tuple[str, ...], default: str = "Automatic"
+) -> None:
     group = QActionGroup(menu)
     actions = {
-        value: _add(menu, value or "Automatic", partial(controller.change, **{name: value}))
-        for value in (None, *values)
+        value: _add(menu, value or default, partial(controller.change, **{name: value})) for value in (None, *values)
     }
     for action in actions.values():
         action.setCheckable(True)

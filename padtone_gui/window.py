@@ -14,6 +14,7 @@ from padtone_engine.workspace.store import HistoryEntry, default_folder
 from padtone_gui.controller import Controller, Notice
 from padtone_gui.engine.messages import Event, ExportGrid, Failed, OpenEntry, Saved, SaveImage
 from padtone_gui.menus import build_menus
+from padtone_gui.panels.check import CheckDialog
 from padtone_gui.panels.controls import Controls
 from padtone_gui.panels.grid import Grid
 from padtone_gui.panels.history import HistoryPanel
@@ -52,6 +53,7 @@ class Window(QMainWindow):
         self.grid = Grid(self.controller, self.lens)
         self.inspector = Inspector(self.lens)
         self.status = StatusBar(self.controller)
+        self.check = CheckDialog(self.controller, self)
         self._arrange()
         build_menus(self)
 
@@ -118,6 +120,7 @@ class Window(QMainWindow):
         hint.say("Each row shares its starting noise. Ctrl+wheel zooms all images.")
         tools = QHBoxLayout()
         tools.addWidget(hint, 1)
+        tools.addWidget(button("Check model…", "Test the method's laws on this model and device", self.check.start))
         tools.addWidget(button("Export grid…", "Save the grid as a labelled PNG (Ctrl+E)", self.export_grid))
         centre = QWidget()
         layout = QVBoxLayout(centre)

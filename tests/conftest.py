@@ -1,5 +1,6 @@
 import os
 import tempfile
+from functools import cache
 
 import pytest
 from hypothesis import settings
@@ -31,17 +32,16 @@ def pytest_configure():
 
 @pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
-    """Gives the folder of a small random pipeline by its name, building each once."""
-    from tests.support.pipelines import BUILDERS
+    """Gives a small random model by its name, building each once."""
+    from tests.support.pipelines import build
 
     root = tmp_path_factory.mktemp("pipelines")
 
-    def folder_of(name):
-        if not (root / name).exists():
-            BUILDERS[name](root / name)
-        return root / name
+    @cache
+    def model_named(name):
+        return build(name, root / name, model_named)
 
-    return folder_of
+    return model_named
 
 
 @pytest.fixture

@@ -4,7 +4,6 @@ import textwrap
 import warnings
 from collections.abc import Sequence
 from functools import cache
-from pathlib import PurePath
 
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
@@ -16,7 +15,7 @@ from PIL import Image
 from padtone_engine.spec.errors import PadtoneError
 from padtone_engine.spec.miniature import LIGHT_COLOURS, miniature_strip
 from padtone_engine.spec.result import Result
-from padtone_engine.spec.wording import prompt_notes, subtitle, title
+from padtone_engine.spec.wording import model_label, prompt_notes, settings_summary, subtitle, title
 
 MAX_PIXELS = 100_000_000
 _MIN_CELL = 256
@@ -63,11 +62,15 @@ def draw_grid(columns: Sequence[Sequence[Result]]) -> Image.Image:
         x = left + index * (cell_width + gap)
         write(x + cell_width / 2, titles_top, titles[index], em, ha="center", fontweight="bold")
         write(x + cell_width / 2, subtitles_top, subtitles[index], 0.8 * em, ha="center", color="#5F6368")
-        for start, stop, role in miniature_strip(column[0].request.patch, column[0].tokens):
-            corner = (x + start * cell_width, height - strip_top - gap)
-            bar = Rectangle(corner, (stop - start) * cell_width, gap, transform=None, linewidth=0)
-            bar.set(facecolor=LIGHT_COLOURS[role], edgecolor="white", hatch="////" if role == "clean" else "")
-            figure.add_artist(bar)
+        for bar in miniature_strip(column[0].request.patch, column[0].tokens):
+            corner = (x + bar.x * cell_width, height - strip_top - (bar.y + bar.height) * gap)
+            patch = Rectangle(corner, bar.width * cell_width, bar.height * gap, transform=None, linewidth=0)
+            patch.set(facecolor=LIGHT_COLOURS[bar.role], edgecolor="white", hatch="////" * (bar.role == "clean"))
+            figure.add_artist(patch)
+        for row, result in enumerate(column):
+            if result.provenance.blanked:
+                middle = top + row * (cell_height + gap) + cell_height / 2
+                write(x + cell_width / 2, middle, "blanked by the\nsafety checker", em, ha="center", va="center")
 
     canvas = FigureCanvasAgg(figure)
     with warnings.catch_warnings():
@@ -76,8 +79,9 @@ def draw_grid(columns: Sequence[Sequence[Result]]) -> Image.Image:
     sheet = Image.frombytes("RGBA", size, pixels).convert("RGB")
     for index, column in enumerate(columns):
         for row, result in enumerate(column):
-            cell = result.image.resize((cell_width, cell_height), Image.Resampling.NEAREST)
-            sheet.paste(cell, (left + index * (cell_width + gap), top + row * (cell_height + gap)))
+            if not result.provenance.blanked:
+                cell = result.image.resize((cell_width, cell_height), Image.Resampling.NEAREST)
+                sheet.paste(cell, (left + index * (cell_width + gap), top + row * (cell_height + gap)))
     return sheet
 
 
@@ -87,16 +91,10 @@ def _shared(result: Result) -> object:
 
 
 def _caption(result: Result) -> str:
-    settings, model = result.request.settings, PurePath(result.options.model)
-    facts = [
-        model.name if model.is_absolute() else result.options.model,  # a figure should not carry a home folder
-        f"{settings.width}×{settings.height}",
-        f"{settings.steps} steps",
-        *([] if settings.guidance is None else [f"guidance {settings.guidance:g}"]),
-        f"length {settings.length}",
-        f"{result.request.device}, {result.request.dtype}",
-    ]
-    legend = "Bars show the text rows, then the pooled vector: prompt blue, pads orange, clean hatched."
+    weights = result.request.weights
+    facts = [model_label(result.options.model), *settings_summary(result), f"{weights.device}, {weights.dtype}"]
+    pooled = ", then the pooled vector" * bool(result.tokens.pooled)
+    legend = f"Bars show the text rows{pooled}: prompt blue, pads orange, clean hatched."
     return " ".join([" · ".join(facts) + ".", legend, *prompt_notes(result.options.model, result.tokens)])
 
 

@@ -50,7 +50,7 @@ def condition_scores(engine: Engine, cases: list[tuple[Scene, Options]], conditi
 
 @torch.no_grad()
 def autoencoder_decibels(model: str, scenes: list[Scene]) -> float:
-    vae = load_model(open_checkpoint(model), torch.device("cpu"), "float32").pipeline.vae
+    vae = load_model(open_checkpoint(model), torch.device("cpu"), "float32").vae
     pictures = draw_batch(scenes, Random(0))
     error = vae.decode(vae.encode(pictures).latent_dist.mean).sample.clamp(-1, 1) - pictures
     return float(10 * torch.log10(4 / error.square().mean()))

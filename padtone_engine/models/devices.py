@@ -10,7 +10,8 @@ import torch
 from padtone_engine.spec.errors import OutOfMemoryError, PadtoneError
 from padtone_engine.spec.options import Dtype
 
-_FLOAT32_UP_TO_BYTES = 2 * 10**9
+_SMALL_PARAMETERS = 10**8
+_FLOAT32_SHARE_OF_MAIN_MEMORY = 0.6
 
 
 def choose_device(name: str | None) -> torch.device:
@@ -22,18 +23,32 @@ def choose_device(name: str | None) -> torch.device:
     return torch.device(wanted)
 
 
-def choose_dtype(device: torch.device, checkpoint_bytes: int) -> Dtype:
-    if checkpoint_bytes <= _FLOAT32_UP_TO_BYTES:
+def choose_dtype(device: torch.device, parameters: int, half: Dtype) -> Dtype:
+    """By total and not free memory, so that a machine always makes the same choice, and so the same images."""
+    if parameters <= _SMALL_PARAMETERS:
         return "float32"
-    return "float16" if device.type == "cuda" and not torch.cuda.is_bf16_supported() else "bfloat16"
+    if device.type == "cpu":
+        fits = 4 * parameters <= _FLOAT32_SHARE_OF_MAIN_MEMORY * psutil.virtual_memory().total
+        return "float32" if fits else "bfloat16"
+    return "float16" if device.type == "cuda" and not torch.cuda.is_bf16_supported() else half
 
 
 def hardware_name(device: torch.device) -> str:
     return torch.cuda.get_device_name(device) if device.type == "cuda" else f"{platform.machine()} {device.type}"
 
 
+def gpu_room(device: torch.device) -> int | None:
+    """The bytes that this process can still take on a GPU with memory of its own."""
+    if device.type != "cuda":
+        return None
+    free, total = torch.cuda.mem_get_info(device)
+    allowed = int(total * torch.cuda.get_per_process_memory_fraction(device))
+    return min(free + torch.cuda.memory_reserved(device), allowed) - torch.cuda.memory_allocated(device)
+
+
 def free_bytes(device: torch.device) -> int:
-    return torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else psutil.virtual_memory().available
+    room = gpu_room(device)
+    return psutil.virtual_memory().available if room is None else room
 
 
 def is_out_of_memory(error: BaseException) -> bool:
@@ -52,6 +67,6 @@ def memory_explained(device: torch.device) -> Iterator[None]:
         if not is_out_of_memory(error):
             raise
         raise OutOfMemoryError(
-            f"Out of memory on {device}. Try a smaller size or length, a 16-bit dtype or another device, "
-            "or close other programs that use it."
+            f"Out of memory on {device}. Try a smaller size or length, a 16-bit dtype, quantised loading "
+            "or another device, or close other programs that use it."
         ) from error

@@ -1,10 +1,11 @@
-"""A hash of a checkpoint's content, so that changed weights never get another's stored images."""
+"""Hashes of files' content, so that changed weights never get another's stored images."""
 
 import hashlib
-import json
 import os
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,39 +20,35 @@ _REMEMBER_FROM_BYTES = 2**26
 class FileStamp(NamedTuple):
     """Changes whenever the file's content does."""
 
-    name: str
+    path: Path
     size: int
     modified: int
     changed: int
 
 
-def stamp_files(folder: Path) -> tuple[FileStamp, ...]:
-    """The index and the files of the components that it lists. Other files do not affect images."""
-    index = folder / "model_index.json"
-    paths = [index] + [
-        path
-        for component in json.loads(index.read_bytes())
-        for path in (folder / component).glob("[!.]*")
-        if path.is_file()
-    ]
-    stats = ((path.relative_to(folder).as_posix(), path.stat()) for path in paths)
-    return tuple(sorted(FileStamp(name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats))
+def stamp(path: Path) -> FileStamp:
+    status = path.stat()
+    return FileStamp(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
-def fingerprint(folder: Path, stamps: tuple[FileStamp, ...]) -> str:
+def fingerprint(files: Iterable[tuple[str, FileStamp]]) -> str:
+    """One hash of files under the names that they have within a model."""
     with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
-        digests = pool.map(lambda stamp: f"{_digest(folder, stamp)} {stamp.name}\n", stamps)
-        return hashlib.sha256("".join(digests).encode()).hexdigest()
+        lines = pool.map(lambda file: f"{digest(file[1])} {file[0]}\n", sorted(files))
+        return hashlib.sha256("".join(lines).encode()).hexdigest()
 
 
-def _digest(folder: Path, stamp: FileStamp) -> str:
-    memo_name = hashlib.sha256(repr((folder, stamp)).encode()).hexdigest()
-    memo = user_cache_path("padtone", appauthor=False) / "digests" / memo_name
+@lru_cache(maxsize=256)
+def digest(file: FileStamp) -> str:
+    memo = user_cache_path("padtone", appauthor=False) / "digests" / hashlib.sha256(repr(file).encode()).hexdigest()
     if memo.exists():
         return memo.read_text()
-    with (folder / stamp.name).open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
-    if stamp.size >= _REMEMBER_FROM_BYTES:
+    try:
+        with file.path.open("rb") as stream:
+            content_hash = hashlib.file_digest(stream, "sha256").hexdigest()
+    except OSError as error:
+        raise PadtoneError(f"Cannot read {file.path}: {error.strerror}.") from error
+    if file.size >= _REMEMBER_FROM_BYTES:
         with suppress(PadtoneError):  # without a writable cache it is only slower
-            write_atomically(memo, digest.encode())
-    return digest
+            write_atomically(memo, content_hash.encode())
+    return content_hash

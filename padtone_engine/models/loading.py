@@ -1,37 +1,115 @@
-"""Loads a checkpoint's weights into its family's adapter."""
+"""Loads a checkpoint's weights into its family's adapter, on the CPU."""
 
-from collections.abc import Iterator
+import inspect
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import torch
 
 from padtone_engine.models.adapter import Adapter
-from padtone_engine.models.checkpoint import FAMILIES, Checkpoint
+from padtone_engine.models.checkpoint import Checkpoint
 from padtone_engine.models.devices import is_out_of_memory
+from padtone_engine.models.families import FAMILIES
+from padtone_engine.models.layout import Layout
+from padtone_engine.models.loras import add_loras
+from padtone_engine.models.parts import Part
 from padtone_engine.spec.errors import PadtoneError
-from padtone_engine.spec.options import Dtype
+from padtone_engine.spec.options import Dtype, Quantize
 
 
-def load_model(checkpoint: Checkpoint, device: torch.device, dtype: Dtype) -> Adapter:
-    torch_dtype = getattr(torch, dtype)
+def load_model(
+    checkpoint: Checkpoint,
+    device: torch.device,
+    dtype: Dtype,
+    quantize: Quantize | None = None,
+    loras: Sequence[Path] = (),
+) -> Adapter:
+    layout, torch_dtype = checkpoint.layout, getattr(torch, dtype)
     try:
         with _without_progress_bars():
-            networks = {name: _load_network(checkpoint, name, torch_dtype) for name in checkpoint.family.networks}
-            pipeline_class = getattr(import_module("diffusers"), checkpoint.family.pipeline_class)
-            pipeline = pipeline_class.from_pretrained(checkpoint.folder, dtype=torch_dtype, **networks)
+            networks = _load_networks(layout, torch_dtype)
+            model = layout.family(_assemble(checkpoint, networks), networks, device, torch_dtype)
+            model.finish_loading({part.name: part.path for part in layout.parts})
+            add_loras(model, loras)
+            if quantize:
+                model.denoiser.enable_layerwise_casting(torch.float8_e4m3fn, torch_dtype)
     except Exception as error:  # each file format has errors of its own
         if is_out_of_memory(error):
             raise
-        raise PadtoneError(f"Cannot load {checkpoint.name}: {' '.join(str(error).split()):.500}") from error
-    return checkpoint.family(pipeline.to(device))
+        what = checkpoint.name + " with its LoRA" * bool(loras)
+        raise PadtoneError(f"Cannot load {what}: {' '.join(str(error).split()):.500}") from error
+    if len(model.sites(1)) != checkpoint.profile.blocks:
+        raise PadtoneError(f"{checkpoint.name} has an arrangement of blocks that Padtone does not support.")
+    return model
 
 
 def import_families() -> None:
     """Do the slow imports now, for a program that would otherwise be idle."""
-    for family in FAMILIES:
-        getattr(import_module("diffusers"), family.pipeline_class)
+    getattr(import_module("diffusers"), FAMILIES[0].pipeline_class)
+
+
+def _load_networks(layout: Layout, dtype: torch.dtype) -> dict[str, Any]:
+    networks, left = {}, []
+    for part in filter(lambda part: part.is_network, layout.parts):
+        if not part.in_single_file:
+            networks[part.name] = _from_folder(part, dtype)
+        elif part.library == "diffusers":
+            config = {"config": str(part.repo.root), "subfolder": part.subfolder}
+            networks[part.name] = _class_of(part).from_single_file(str(layout.file), dtype=dtype, **config)
+        else:
+            left.append(part.name)
+    if left:  # only a whole pipeline can take text encoders from a single file
+        absent = {
+            name: None for name, value in layout.config("").items() if isinstance(value, list) and not layout.part(name)
+        }
+        pipeline = _pipeline_class(layout).from_single_file(
+            str(layout.file), config=str(layout.pipeline.root), dtype=dtype, **absent, **networks
+        )
+        networks |= {name: getattr(pipeline, name) for name in left}
+    for name, network in networks.items():
+        _refuse_missing(name, [key for key, weight in network.named_parameters() if weight.is_meta])
+    return networks
+
+
+def _from_folder(part: Part, dtype: torch.dtype) -> Any:
+    if (weights := part.weights()) is None:
+        raise ValueError(f"{part.path} has no complete set of weight files.")
+    formats = {"variant": weights.variant, "use_safetensors": weights.names[0].endswith(".safetensors")}
+    network, report = _class_of(part).from_pretrained(part.path, output_loading_info=True, dtype=dtype, **formats)
+    _refuse_missing(part.name, sorted(report["missing_keys"]))
+    return network
+
+
+def _refuse_missing(name: str, missing: list[str]) -> None:
+    """The libraries would fill these at random, and the images would still look plausible."""
+    if missing:
+        raise ValueError(f"{name} lacks {len(missing)} of its weights, such as {missing[0]}.")
+
+
+def _assemble(checkpoint: Checkpoint, networks: dict[str, Any]) -> Any:
+    layout = checkpoint.layout
+    given = {name: value for name, value in layout.config("").items() if not isinstance(value, list)}
+    given |= {**networks, **checkpoint.tokenizers.by_part, **layout.family.pipeline_options}
+    if part := layout.part("scheduler"):
+        given["scheduler"] = _class_of(part).from_pretrained(part.path, **dict(layout.scheduler_changes))
+    if part := layout.part("feature_extractor"):
+        given["feature_extractor"] = import_module("transformers").CLIPImageProcessorPil.from_pretrained(part.path)
+    takes = inspect.signature(_pipeline_class(layout)).parameters
+    required = {name: None for name, parameter in takes.items() if parameter.default is parameter.empty}
+    pipeline = _pipeline_class(layout)(**required | {name: value for name, value in given.items() if name in takes})
+    pipeline.set_progress_bar_config(disable=True)
+    return pipeline
+
+
+def _class_of(part: Part) -> Any:
+    return getattr(import_module(part.library), part.class_name)
+
+
+def _pipeline_class(layout: Layout) -> Any:
+    return getattr(import_module("diffusers"), layout.family.pipeline_class)
 
 
 @contextmanager
@@ -42,13 +120,3 @@ def _without_progress_bars() -> Iterator[None]:
                 logging.disable_progress_bar()
                 restore.callback(logging.enable_progress_bar)
         yield
-
-
-def _load_network(checkpoint: Checkpoint, name: str, dtype: torch.dtype) -> Any:
-    library, class_name = checkpoint.index[name]
-    network_class = getattr(import_module(library), class_name)
-    network, report = network_class.from_pretrained(checkpoint.folder / name, dtype=dtype, output_loading_info=True)
-    # The libraries would fill these at random, and the images would still look plausible.
-    if missing := sorted(report["missing_keys"]):
-        raise ValueError(f"{name} lacks {len(missing)} of its weights, such as {missing[0]}.")
-    return network

@@ -1,56 +1,140 @@
 """Cuts prompts with the checkpoint's own tokenizer classes, as its pipeline does."""
 
-from pathlib import Path
+from dataclasses import replace
+from itertools import groupby
 from typing import Any
 
+from padtone_engine.models.adapter import Adapter, LaneSpec
+from padtone_engine.models.layout import Layout
+from padtone_engine.models.parts import Part
+from padtone_engine.models.preparing import NOWHERE
 from padtone_engine.spec.errors import PadtoneError
-from padtone_engine.spec.tokens import Lane
+from padtone_engine.spec.options import Length, check_prompt
+from padtone_engine.spec.profile import Profile
+from padtone_engine.spec.tokens import Lane, Tokens
 
 
-def load_tokenizer(folder: Path, class_name: str) -> Any:
+class Tokenizers:
+    def __init__(self, layout: Layout, profile: Profile) -> None:
+        self._family, self._profile = layout.family, profile
+        self.by_part = {
+            part.name: _load(part, self._family) for part in layout.parts if part.name.startswith("tokenizer")
+        }
+        # A lane whose encoder is left out is rows of zeros, even if its tokenizer is there.
+        self._lanes = [
+            replace(spec, tokenizer="") if spec.optional_encoder and not layout.part(spec.optional_encoder) else spec
+            for spec in self._family.lanes
+        ]
+        if missing := {spec.tokenizer for spec in self._lanes} - {"", *self.by_part}:
+            raise PadtoneError(f"{layout.name} lacks its {' and '.join(sorted(missing))}.")
+
+    def cut(self, prompt: str, length: Length) -> Tokens:
+        check_prompt(prompt)
+        lengths: list[int] = []
+        for _, group in groupby(self._lanes, key=lambda spec: spec.rows):
+            specs = list(group)
+            lengths += [max(self._length(spec, prompt, length) for spec in specs)] * len(specs)
+        return self._tokens(prompt, lengths)
+
+    def cut_like(self, prompt: str, tokens: Tokens) -> Tokens:
+        """Another prompt, padded or truncated to the same rows."""
+        lengths = {lane.name: len(lane.ids) for lane in (*tokens.lanes, *tokens.pooled)}
+        return self._tokens(prompt, [lengths.get(spec.name, 0) for spec in self._lanes])
+
+    def _tokens(self, prompt: str, lengths: list[int]) -> Tokens:
+        rows: list[Lane] = []
+        pooled, first_rows, count = [], dict[str | None, int](), 0
+        for spec, length in zip(self._lanes, lengths, strict=True):
+            if spec.rows and spec.rows not in first_rows:
+                first_rows[spec.rows], count = count, count + length
+            lane = self._lane(spec, prompt, length, first_rows.get(spec.rows, 0))
+            rows += [lane] * bool(spec.rows and length)
+            pooled += [lane] * spec.feeds_pooled
+        return Tokens(prompt=prompt, lanes=tuple(rows), pooled=tuple(pooled))
+
+    def _length(self, spec: LaneSpec, prompt: str, length: Length) -> int:
+        tokenizer = self.by_part.get(spec.tokenizer)
+        most = tokenizer.model_max_length if tokenizer and spec.fixed_length else self._profile.max_length
+        if length == "prompt" and spec.rows:
+            return min(len(self._encode(tokenizer, prompt)[0].input_ids), most) if tokenizer else 0
+        if spec.fixed_length:
+            return int(most)
+        rows = length if isinstance(length, int) else self._profile.length
+        least = max(1, tokenizer.num_special_tokens_to_add() if tokenizer else 0)
+        if not least <= rows <= most:
+            raise PadtoneError(f"This model cannot take the length {rows}: it must be from {least} to {most}.")
+        return rows
+
+    def _encode(self, tokenizer: Any, prompt: str, length: int | None = None) -> tuple[Any, list[tuple[int, int]]]:
+        """The unpadded tokens, which are those that the attention mask marks, and what each covers of the prompt."""
+        pieces = self._family.prepare(tokenizer, prompt)
+        origins = [origin for text, origin in pieces for _ in text]
+        encoded = tokenizer(
+            "".join(text for text, _ in pieces),
+            max_length=length,
+            truncation=length is not None,
+            return_offsets_mapping=True,
+            return_special_tokens_mask=True,
+            verbose=False,
+        )
+        covered = ([o for o in origins[start:stop] if o != NOWHERE] for start, stop in encoded.offset_mapping)
+        return encoded, [(ranges[0][0], ranges[-1][1]) if ranges else NOWHERE for ranges in covered]
+
+    def _lane(self, spec: LaneSpec, prompt: str, length: int, first_row: int) -> Lane:
+        if not spec.tokenizer:
+            return Lane(name=spec.name, first_row=first_row, tokens=("0",) * length, ids=(0,) * length)
+        tokenizer = self.by_part[spec.tokenizer]
+        (encoded, characters), empty = self._encode(tokenizer, prompt, length), self._encode(tokenizer, "", length)[0]
+        # LLaMA has no pad token, and LaVi-Bridge pads it with the unknown one.
+        pad_id = tokenizer.unk_token_id if tokenizer.pad_token_id is None else tokenizer.pad_token_id
+        ids, added = encoded.input_ids, encoded.special_tokens_mask
+        bos, eos = _ends(tokenizer, ids, added)
+        padded = ids + [pad_id] * (length - len(ids))
+        return Lane(
+            name=spec.name,
+            first_row=first_row,
+            tokens=tokenizer.convert_ids_to_tokens(padded),
+            ids=padded,
+            labels=_labels(tokenizer, ids, added),
+            characters=tuple(characters),
+            bos=bos,
+            eos=eos,
+            tokens_cut=len(self._encode(tokenizer, prompt)[0].input_ids) - len(ids),
+            empty_ids=empty.input_ids,
+            empty_labels=_labels(tokenizer, empty.input_ids, empty.special_tokens_mask),
+            pad_id=pad_id,
+            pads_masked=spec.pads_masked,
+        )
+
+
+def _ends(tokenizer: Any, ids: list[int], added: list[int]) -> tuple[int | None, int | None]:
+    """The rows of the start and end tokens that the tokenizer added. A prompt may hold their ids too."""
+    starts, ends = (tokenizer.bos_token_id, tokenizer.cls_token_id), (tokenizer.eos_token_id, tokenizer.sep_token_id)
+    bos = 0 if ids and added[0] and ids[0] in starts else None
+    return bos, len(ids) - 1 if ids and added[-1] and ids[-1] in ends and bos != len(ids) - 1 else None
+
+
+def _labels(tokenizer: Any, ids: list[int], added: list[int]) -> tuple[str, ...]:
+    names = dict(zip(_ends(tokenizer, ids, added), ("BOS", "EOS"), strict=True))
+    texts = (tokenizer.convert_tokens_to_string([token]) for token in tokenizer.convert_ids_to_tokens(ids))
+    return tuple(names.get(row) or text.replace("\n", "⏎").strip() or "␣" for row, text in enumerate(texts))
+
+
+def _load(part: Part, family: type[Adapter]) -> Any:
     import transformers
 
     try:
+        tokenizer_class = getattr(transformers, part.class_name.removesuffix("Fast"))
         # Without its files, a tokenizer class makes up an empty vocabulary.
-        tokenizer_class = getattr(transformers, class_name.removesuffix("Fast"))
-        if not any((folder / name).exists() for name in tokenizer_class.vocab_files_names.values()):
+        if not any(
+            (part.path / name).exists() for name in ("tokenizer.json", *tokenizer_class.vocab_files_names.values())
+        ):
             raise FileNotFoundError("it has no vocabulary file")
-        tokenizer = tokenizer_class.from_pretrained(folder)
+        tokenizer = tokenizer_class.from_pretrained(part.path, **family.tokenizer_options)
     except Exception as error:  # tokenizers raises plain Exception for a damaged file
-        raise PadtoneError(f"Cannot load the tokenizer in {folder}: {error}") from error
+        raise PadtoneError(f"Cannot load the tokenizer in {part.path}: {' '.join(str(error).split())}") from error
     if tokenizer.padding_side != "right" or tokenizer.truncation_side != "right":
-        raise PadtoneError(f"The tokenizer in {folder} pads or truncates on the left, which Padtone does not support.")
+        raise PadtoneError(
+            f"The tokenizer in {part.path} pads or truncates on the left, which Padtone does not support."
+        )
     return tokenizer
-
-
-def natural_length(tokenizer: Any, prompt: str) -> int:
-    return len(tokenizer(prompt, verbose=False).input_ids)
-
-
-def cut_lane(name: str, tokenizer: Any, prompt: str, length: int) -> Lane:
-    encoded = tokenizer(
-        prompt,
-        padding="max_length",
-        max_length=length,
-        truncation=True,
-        return_attention_mask=True,
-        return_offsets_mapping=True,
-        return_special_tokens_mask=True,
-    )
-    # Pads are found by the mask, never by id: a prompt may itself hold the pad's id.
-    prompt_length = sum(encoded.attention_mask)
-
-    def if_added(row: int, token_id: int | None) -> int | None:
-        return row if encoded.special_tokens_mask[row] and encoded.input_ids[row] == token_id else None
-
-    return Lane(
-        name=name,
-        tokens=tokenizer.convert_ids_to_tokens(encoded.input_ids),
-        ids=encoded.input_ids,
-        characters=encoded.offset_mapping[:prompt_length],
-        bos=if_added(0, tokenizer.bos_token_id),
-        eos=if_added(prompt_length - 1, tokenizer.eos_token_id),
-        tokens_cut=natural_length(tokenizer, prompt) - prompt_length,
-        empty_ids=tokenizer("").input_ids,
-        pad_id=tokenizer.pad_token_id,
-    )

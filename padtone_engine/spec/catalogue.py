@@ -13,10 +13,18 @@ class CatalogueEntry(Frozen):
     name: str
     summary: str
     folder: str | None = None
-    hub_id: str | None = None
-    steps: int | None = None
+    source: str | None = None
+    without: tuple[str, ...] = ()  # components to leave out
+    defaults: dict[str, int | float] = {}  # noqa: RUF012
+    download: float = 0
+    memory: float = 0
     examples: tuple[str, ...] = ()
     words: dict[str, str] = {}  # noqa: RUF012
+
+    @property
+    def description(self) -> str:
+        sizes = f"; about {self.download:g} GB to download and {self.memory:g} GB in memory" if self.source else ""
+        return self.summary + sizes
 
     def unknown_words(self, prompt: str) -> list[str]:
         """The prompt's words that a model with a closed vocabulary never learned."""
@@ -32,4 +40,4 @@ def list_models() -> tuple[CatalogueEntry, ...]:
 
 
 def catalogue_entry(model: str) -> CatalogueEntry | None:
-    return next((entry for entry in list_models() if model in (entry.name, entry.hub_id)), None)
+    return next((entry for entry in list_models() if model in (entry.name, entry.source)), None)

@@ -1,7 +1,7 @@
 """The miniature token strip that heads a column, in the window and in figures."""
 
 from itertools import groupby
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from padtone_engine.spec.plan import cleaned_positions
 from padtone_engine.spec.request import Patch
@@ -14,17 +14,31 @@ _ROWS_END = 0.92
 _POOLED_START = 0.94
 
 
-def miniature_strip(patch: Patch | None, tokens: Tokens) -> list[tuple[float, float, Role]]:
-    """Bars from 0 to 1: the rows, then the pooled vector."""
+class Bar(NamedTuple):
+    """A rectangle within the unit square, from its top left."""
+
+    x: float
+    y: float
+    width: float
+    height: float
+    role: Role
+
+
+def miniature_strip(patch: Patch | None, tokens: Tokens) -> list[Bar]:
+    """The rows as the denoiser sees them, then the pooled vector. Lanes that share rows are stacked."""
     cleaned = cleaned_positions(patch, tokens)
-    roles: list[Role] = [
-        "clean" if Position(lane.name, row) in cleaned else "pads" if row in lane.pads else "prompt"
-        for lane in tokens.lanes
-        for row in range(len(lane.ids))
-    ]
-    bars, start = [], 0.0
-    for role, group in groupby(roles):
-        stop = start + _ROWS_END * len(list(group)) / len(roles)
-        bars.append((start, stop, role))
-        start = stop
-    return [*bars, (_POOLED_START, 1.0, "clean" if POOLED in cleaned else "prompt")]
+    row_width = (_ROWS_END if tokens.pooled else 1) / tokens.rows
+    bars = []
+    for lane in tokens.lanes:
+        sharing, start = tokens.sharing(lane), lane.first_row
+        roles: list[Role] = [
+            "clean" if Position(lane.name, row) in cleaned else "pads" if row in lane.pads else "prompt"
+            for row in range(len(lane.ids))
+        ]
+        for role, group in groupby(roles):
+            count, height = len(list(group)), 1 / len(sharing)
+            bars.append(Bar(start * row_width, sharing.index(lane) * height, count * row_width, height, role))
+            start += count
+    if tokens.pooled:
+        bars.append(Bar(_POOLED_START, 0, 1 - _POOLED_START, 1, "clean" if POOLED in cleaned else "prompt"))
+    return bars

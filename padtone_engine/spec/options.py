@@ -12,12 +12,15 @@ from padtone_engine.spec.tokens import Clean
 MAX_PROMPT_CHARACTERS = 10_000
 MAX_STEPS = 200
 MAX_GUIDANCE = 100
+MAX_LORAS = 8
+MAX_SCALE = 10
 # torch's CPU generator reads 32 bits of a seed, so a larger seed would repeat a smaller one's noise.
 MAX_SEED = 2**32 - 1
 
 Direction = Literal["replace", "keep"]
 Level = Literal["encoder", "diffusion"]
 Dtype = Literal["float32", "bfloat16", "float16"]
+Quantize = Literal["float8"]
 Length = int | Literal["prompt"] | None
 
 
@@ -77,6 +80,11 @@ class Options(Condition):
     size: str | None = None
     guidance: float | None = Field(default=None, ge=0, le=MAX_GUIDANCE, allow_inf_nan=False)
     length: Length = None
+    negative: Annotated[str, AfterValidator(check_prompt)] | None = None
+    sampler: str | None = None
+    lora: tuple[str, ...] = Field(default=(), max_length=MAX_LORAS)
+    alpha: float | None = Field(default=None, ge=-MAX_SCALE, le=MAX_SCALE, allow_inf_nan=False)
+    quantize: Quantize | None = None
     device: str | None = None
     dtype: Dtype | None = None
 
@@ -104,3 +112,12 @@ def parse_size(text: str) -> tuple[int, int]:
     if not match:
         raise PadtoneError(f"Invalid size {text!r:.80}: give width and height in pixels, as in 512x768.")
     return int(match[1]), int(match[2] or match[1])
+
+
+def parse_lora(text: str) -> tuple[str, float]:
+    """`PATH` or `PATH:SCALE`."""
+    match = re.fullmatch(r"(.+):([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)", text, re.DOTALL)
+    path, scale = (match[1], float(match[2])) if match else (text, 1.0)
+    if abs(scale) > MAX_SCALE:
+        raise PadtoneError(f"Invalid LoRA scale {scale:g}: it must be from -{MAX_SCALE} to {MAX_SCALE}.")
+    return path, scale

@@ -4,7 +4,7 @@ import hashlib
 import json
 
 from padtone_engine.spec.frozen import Frozen
-from padtone_engine.spec.options import Direction, Dtype, Level
+from padtone_engine.spec.options import Direction, Dtype, Level, Quantize
 from padtone_engine.spec.tokens import Clean
 
 # Raise this when a fix changes images, so that stored ones are not served for it.
@@ -31,14 +31,25 @@ class Settings(Frozen):
     width: int
     height: int
     guidance: float | None
-    length: int
+    lengths: tuple[int, ...]  # of each lane
+    negative: str | None = None  # None: there is no negative branch, or it gets zeros
+    sampler: str | None = None
+
+
+class Weights(Frozen):
+    """The model as it runs."""
+
+    fingerprint: str
+    device: str
+    dtype: Dtype
+    quantize: Quantize | None = None
+    loras: tuple[tuple[str, float], ...] = ()  # each file's hash and scale
+    alpha: float | None = None
 
 
 class Request(Frozen):
     method: int = METHOD_VERSION
-    weights: str
-    device: str
-    dtype: Dtype
+    weights: Weights
     settings: Settings
     patch: Patch | None
 

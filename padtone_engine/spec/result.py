@@ -9,12 +9,16 @@ from padtone_engine.spec.options import Options
 from padtone_engine.spec.request import Request
 from padtone_engine.spec.tokens import Tokens
 
+GENERATING, DOWNLOADING = "Generating", "Downloading"
+
 
 class Provenance(Frozen):
     created: str
     seconds: float
     hardware: str
+    placement: str
     versions: dict[str, str]
+    blanked: bool = False  # by the checkpoint's safety checker: the image is black and must not be scored
 
 
 @dataclass(frozen=True)
@@ -30,5 +34,5 @@ class Result:
 @dataclass(frozen=True)
 class Progress:
     stage: str
-    # The share of the image that is done. None while a model is fetched or loaded, which reports only its start.
+    # The share of the image or download that is done. None in a stage that reports only its start, such as loading.
     done: float | None = None

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from contextlib import suppress
 from fractions import Fraction
 
 import regex
@@ -62,36 +63,34 @@ def readable_span(selection: Selection, tokens: Tokens) -> str:
     """A span for `selection` that prefers names and words, which keep their meaning in another prompt."""
     parts, rest = [], selection
 
-    def take(part: str) -> bool:
+    def take(part: str) -> None:
         nonlocal rest
-        try:
-            named = select(part, tokens)
-        except SpanError:
-            return False
-        if fits := bool(named) and named <= rest:
-            parts.append(part)
-            rest -= named
-        return fits
+        with suppress(SpanError):
+            if (named := select(part, tokens)) and named <= rest:
+                parts.append(part)
+                rest -= named
 
-    for name in ("all", "prompt", "pads"):
-        take(name)
-    for lane in tokens.lanes:
-        prefix = f"{lane.name}/" if len(tokens.lanes) > 1 else ""
-        for run in runs(lane.rows_in(rest)):
-            words = json.dumps(words_of(run, lane, tokens.prompt), ensure_ascii=False)
-            if len(run) == 1 and run.start == lane.eos:
-                take(prefix + "eos")
-            elif run.stop < lane.prompt_length:
-                take(prefix + words)
-            for left in runs(row for row in run if Position(lane.name, row) in rest):
-                take(prefix + format_range(left))
+    take("all")
+    # What holds in every lane is said once, and only the rest lane by lane.
+    for prefixed in (False, True):
+        for lane in tokens.lanes:
+            prefix, origin = (f"{lane.name}/", 0) if prefixed else ("", lane.first_row)
+            take(prefix + "prompt")
+            take(prefix + "pads")
+            for run in runs(lane.rows_in(rest)):
+                if len(run) == 1 and run.start in (lane.bos, lane.eos):
+                    take(prefix + ("bos" if run.start == lane.bos else "eos"))
+                elif run.stop <= lane.prompt_length and not any(map(lane.is_special, run)):
+                    take(prefix + json.dumps(words_of(run, lane, tokens.prompt), ensure_ascii=False))
+            for run in runs(row + origin for row in lane.rows_in(rest)):
+                take(prefix + format_range(run))
     take("pooled")
     return ",".join(parts) or "none"
 
 
 def words_of(rows: Iterable[int], lane: Lane, prompt: str) -> str:
     """The stretch of the prompt that `rows` cover."""
-    covered = [lane.characters[row] for row in rows if row < lane.prompt_length and row not in (lane.bos, lane.eos)]
+    covered = [lane.characters[row] for row in rows if row < lane.prompt_length and not lane.is_special(row)]
     return prompt[covered[0][0] : covered[-1][1]].strip() if covered else ""
 
 
@@ -105,12 +104,18 @@ def _select_part(part: regex.Match[str], tokens: Tokens) -> Iterable[Position]:
     if part["slice"] is not None:
         return [Position(lane.name, row) for lane in lanes for row in _slice_pads(part["slice"], lane)]
     if part["range"]:
-        rows = [Position(lane.name, row) for lane in lanes for row in range(len(lane.ids))]
-        return [rows[index] for index in parse_range(part["range"], len(rows), "rows", SpanError)]
+        origin = lanes[0].first_row
+        chosen = parse_range(part["range"], lanes[-1].first_row + len(lanes[-1].ids) - origin, "rows", SpanError)
+        return [
+            Position(lane.name, row)
+            for lane in lanes
+            for row in range(len(lane.ids))
+            if lane.first_row + row - origin in chosen
+        ]
 
     name = part["name"].lower()
     positions = [Position(lane.name, row) for lane in lanes for row in _named_rows(name, lane)]
-    if name in ("prompt", "all", "pooled") and not part["lane"]:
+    if name in ("prompt", "all", "pooled") and tokens.pooled and not part["lane"]:
         positions.append(POOLED)
     if not positions and name in ("bos", "eos", "pooled"):
         missing = {"bos": "start token (bos)", "eos": "end token (eos)", "pooled": "pooled vector"}[name]

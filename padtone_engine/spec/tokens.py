@@ -16,18 +16,29 @@ Selection = frozenset[Position]
 POOLED = Position("pooled", 0)
 
 
+class Reading(NamedTuple):
+    """An encoder's input: the ids, and how many of them its attention mask marks."""
+
+    ids: tuple[int, ...]
+    marked: int
+
+
 class Lane(Frozen):
     """One tokenizer's rows: `prompt_length` of the prompt, then pads."""
 
     name: str
+    first_row: int = 0  # among the denoiser's rows; lanes that are joined feature-wise have the same
     tokens: tuple[str, ...]
     ids: tuple[int, ...]
-    characters: tuple[tuple[int, int], ...]  # the range of the prompt that each prompt token covers
-    bos: int | None
-    eos: int | None
-    tokens_cut: int
-    empty_ids: tuple[int, ...]  # the empty prompt, unpadded
-    pad_id: int
+    labels: tuple[str, ...] = ()  # the prompt's tokens as people read them
+    characters: tuple[tuple[int, int], ...] = ()  # the range of the prompt that each covers; empty if special
+    bos: int | None = None
+    eos: int | None = None
+    tokens_cut: int = 0
+    empty_ids: tuple[int, ...] = ()  # the empty prompt, unpadded
+    empty_labels: tuple[str, ...] = ()
+    pad_id: int = 0
+    pads_masked: bool = False  # the denoiser cannot see the pads
 
     @property
     def prompt_length(self) -> int:
@@ -41,15 +52,20 @@ class Lane(Frozen):
     def pads(self) -> range:
         return range(self.prompt_length, len(self.ids))
 
-    def clean_ids(self, clean: Clean) -> tuple[int, ...]:
+    def is_special(self, row: int) -> bool:
+        """Whether the row is a start or end token or part of a chat template."""
+        return row < self.prompt_length and not range(*self.characters[row])
+
+    def reading(self, clean: Clean | None) -> Reading:
+        """The prompt's, or a clean encoding's. A run of pads with none marked would be no input at all."""
+        if clean is None:
+            return Reading(self.ids, self.prompt_length)
         start = self.empty_ids if clean == "empty" else ()
-        return start + (self.pad_id,) * (len(self.ids) - len(start))
+        return Reading(start + (self.pad_id,) * (len(self.ids) - len(start)), len(start) or len(self.ids))
 
     def clean_name(self, row: int, clean: Clean) -> str:
         """The token whose clean row stands in for `row`."""
-        if clean == "all-pads" or row >= len(self.empty_ids):
-            return "pad"
-        return "BOS" if row == self.bos else "EOS"
+        return self.empty_labels[row] if clean == "empty" and row < len(self.empty_labels) else "pad"
 
     def rows_in(self, selection: Selection) -> list[int]:
         return sorted(position.row for position in selection if position.lane == self.name)
@@ -58,9 +74,23 @@ class Lane(Frozen):
 class Tokens(Frozen):
     prompt: str
     lanes: tuple[Lane, ...]
-    pooled: Lane  # what the pooled vector's own encoder reads
+    pooled: tuple[Lane, ...] = ()  # what the pooled vector's encoders read, if the model has one
+    negative: "Tokens | None" = None
+
+    @property
+    def rows(self) -> int:
+        """How many the denoiser sees."""
+        return self.lanes[-1].first_row + len(self.lanes[-1].ids)
+
+    @property
+    def pooled_cut(self) -> int:
+        return max((lane.tokens_cut for lane in self.pooled), default=0)
 
     @property
     def positions(self) -> Selection:
         rows = frozenset(Position(lane.name, row) for lane in self.lanes for row in range(len(lane.ids)))
-        return rows | {POOLED}
+        return rows | {POOLED} if self.pooled else rows
+
+    def sharing(self, lane: Lane) -> list[Lane]:
+        """The lanes, this one among them, that have the same rows."""
+        return [other for other in self.lanes if other.first_row == lane.first_row]

@@ -1,9 +1,10 @@
 """Says in words what an experiment does, the same way in the window, the command line and figures."""
 
 import shlex
+from pathlib import Path
 
 from padtone_engine.spec.catalogue import catalogue_entry
-from padtone_engine.spec.options import Condition, Options
+from padtone_engine.spec.options import Condition, Options, parse_lora
 from padtone_engine.spec.plan import cleaned_positions
 from padtone_engine.spec.ranges import format_range, runs
 from padtone_engine.spec.request import Patch
@@ -69,8 +70,14 @@ def prompt_notes(model: str, tokens: Tokens) -> list[str]:
             notes.append(f"The prompt is truncated: {lane.name} has {len(lane.ids)} rows and drops {lane.tokens_cut}.")
         if not lane.pads:
             notes.append(f"The prompt leaves no pads in {lane.name}.")
-    if tokens.pooled.truncated:
-        notes.append(f"The pooled vector's encoder truncates the prompt to {len(tokens.pooled.ids)} tokens.")
+        elif lane.pads_masked:
+            notes.append("This model masks its pads, so they cannot affect the image.")
+        elif not lane.prompt_length:
+            notes.append(f"Without its encoder, {lane.name} is rows of zeros, which count as pads.")
+    if any(lane.truncated and lane not in tokens.lanes for lane in tokens.pooled):
+        notes.append(f"The pooled vector's encoder truncates the prompt: it drops {tokens.pooled_cut} tokens.")
+    if tokens.negative and any(lane.truncated for lane in tokens.negative.lanes):
+        notes.append("The negative prompt is truncated.")
     entry = catalogue_entry(model)
     if entry and (unknown := entry.unknown_words(tokens.prompt)):
         notes.append(f"{entry.name} never learned: {', '.join(unknown):.120}.")
@@ -85,6 +92,8 @@ def span_notes(condition: Condition, patch: Patch | None, tokens: Tokens) -> lis
         return [f"The span {condition.span} selects nothing here."]
     if POOLED in selection and (POOLED in cleaned_positions(patch, tokens)) != (condition.direction == "replace"):
         return ["The pooled vector belongs to no block, so with a block window it stays the base run's."]
+    if condition.level == "diffusion" and (select(patch.rows, tokens) ^ selection if patch else selection) - {POOLED}:
+        return ["The two CLIPs share rows, which are mixed inside this model's blocks, so whole rows are copied."]
     return []
 
 
@@ -93,7 +102,34 @@ def result_notes(result: Result) -> list[str]:
     notes = prompt_notes(options.model, result.tokens) + span_notes(options, result.request.patch, result.tokens)
     if options.guidance is not None and result.request.settings.guidance is None:
         notes.append("This model takes no guidance, so none was applied.")
+    if options.negative is not None and result.request.settings.negative is None:
+        notes.append("The negative prompt was not used: this model has no negative branch at this guidance.")
+    if result.provenance.blanked:
+        notes.append("The checkpoint's safety checker blanked this image.")
     return notes
+
+
+def settings_summary(result: Result) -> list[str]:
+    """The settings besides the prompt, seed and intervention. No folder's name is among them."""
+    settings, weights = result.request.settings, result.request.weights
+    loras = [f"LoRA {Path(path).stem} × {scale:g}" for path, scale in map(parse_lora, result.options.lora)]
+    facts = [
+        f"{settings.width}×{settings.height}",
+        f"{settings.steps} steps",
+        f"{result.tokens.rows} rows",
+        settings.guidance is not None and f"guidance {settings.guidance:g}",
+        settings.sampler,
+        settings.negative and f"negative “{settings.negative}”",
+        weights.alpha is not None and f"α {weights.alpha:g}",
+        *loras,
+        weights.quantize,
+    ]
+    return [fact for fact in facts if fact]
+
+
+def model_label(model: str) -> str:
+    """A model's name without the folders above it, which may hold the user's name."""
+    return "@".join(Path(part).name if Path(part).is_absolute() else part for part in model.split("@"))
 
 
 def explicit_options(result: Result) -> Options:
@@ -101,8 +137,8 @@ def explicit_options(result: Result) -> Options:
     settings = result.request.settings
     return result.options.model_copy(
         update={
-            **settings.model_dump(include={"steps", "guidance", "length"}),
-            **result.request.model_dump(include={"device", "dtype"}),
+            **settings.model_dump(include={"steps", "guidance", "sampler"}),
+            **result.request.weights.model_dump(include={"device", "dtype", "alpha"}),
             "size": f"{settings.width}x{settings.height}",
         }
     )
@@ -112,15 +148,19 @@ def command(result: Result) -> str:
     """The POSIX shell command that makes this image again."""
     fields = explicit_options(result).model_dump(exclude_none=True)
     names = dict.fromkeys(["model", "prompt", *fields])
-    words = [word for name in names for word in (f"--{name}", str(fields[name]))]
+    pairs = [(name, value) for name in names for value in (fields[name] if name == "lora" else [fields[name]])]
+    words = [word for name, value in pairs for word in (f"--{name}", str(value))]
     return shlex.join(["padtone", "generate", *words, "--out", "image.png"])
 
 
 def _rows_in_words(span: str, tokens: Tokens) -> str:
     selection = select(span, tokens)
+    if len(tokens.lanes) > 1:
+        counts = [f"{len(rows)} in {lane.name}" for lane in tokens.lanes if (rows := lane.rows_in(selection))]
+        rows_counted = f"rows: {', '.join(counts)}" if counts else "no rows"
+        return f"{span if len(span) <= 40 else 'the selection'} ({rows_counted})"
     parts = []
     for lane in tokens.lanes:
-        prefix = f"{lane.name}/" if len(tokens.lanes) > 1 else ""
         for run in runs(lane.rows_in(selection)):
             words = " ".join(words_of(run, lane, tokens.prompt).split())
             pads = sum(row in lane.pads for row in run)
@@ -130,7 +170,7 @@ def _rows_in_words(span: str, tokens: Tokens) -> str:
                 "EOS" * (lane.eos in run),
                 f"{pads} pad{'s' * (pads > 1)}" * (pads > 0),
             ]
-            parts.append(f"{prefix}{format_range(run)} ({', '.join(filter(None, held))})")
+            parts.append(f"{format_range(run)} ({', '.join(filter(None, held))})")
     if len(parts) > 3:
         parts[2:] = [f"{len(parts) - 2} more ranges"]
     return " and ".join(parts + ["pooled"] * (POOLED in selection)) or "nothing"

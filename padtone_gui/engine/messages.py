@@ -21,7 +21,7 @@ class Describe:
 class Described:
     profile: Profile
     tokens: Tokens
-    needs_download: bool
+    download_bytes: int | None  # None: the weights are here
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,13 @@ class Generate:
 class Generated:
     cell: Options
     outcome: Result | str  # or why there is none
+
+
+@dataclass(frozen=True)
+class Check:
+    """Answered with one Verdict per law."""
+
+    options: Options
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,10 @@ The reader has a process of its own so that the strip and the history never wait
 """
 
 import os
+from contextlib import suppress
 
 from padtone_engine.spec.errors import ImageError, PadtoneError
-from padtone_engine.spec.result import Progress
+from padtone_engine.spec.result import GENERATING, Progress
 from padtone_engine.workspace.files import png_bytes, write_atomically
 from padtone_engine.workspace.store import Workspace
 from padtone_gui.engine import messages
@@ -21,22 +22,29 @@ def start_reader() -> Service:
 def start_generator() -> Service:
     _quieten_libraries()
     from padtone_engine.generation.engine import Engine
+    from padtone_engine.generation.holder import ModelHolder
     from padtone_engine.models.loading import import_families
+    from padtone_engine.studies.check import check
 
     import_families()
-    engine: Engine | None = None
+    models = ModelHolder()
 
     def generate(job: object, send: Send) -> None:
-        nonlocal engine
-        assert isinstance(job, messages.Generate)
-        engine = engine or Engine(job.workspace)
-        engine.workspace = Workspace(job.workspace)
-        for cell in job.cells:
-            send(Progress("Generating", 0.0))
-            try:
-                send(messages.Generated(cell, engine.generate(cell, send)))
-            except ImageError as error:
-                send(messages.Generated(cell, str(error)))
+        match job:
+            case messages.Generate(workspace, cells):
+                engine = Engine(workspace, models)
+                for cell in cells:
+                    send(Progress(GENERATING, 0.0))
+                    try:
+                        send(messages.Generated(cell, engine.generate(cell, send)))
+                    except ImageError as error:
+                        send(messages.Generated(cell, str(error)))
+            case messages.Check(options):
+                settings = options.model_dump(
+                    include={"seed", "size", "guidance", "lora", "quantize", "device", "dtype"}
+                )
+                for verdict in check(options.model, send, models, **settings):
+                    send(verdict)
 
     return generate
 
@@ -48,7 +56,12 @@ def _read(job: object, send: Send) -> None:
 
             send(Progress("Reading the tokenizer"))
             checkpoint = open_checkpoint(model)
-            send(messages.Described(checkpoint.profile, checkpoint.tokenize(prompt, length), checkpoint.needs_download))
+            tokens, download = checkpoint.tokenizers.cut(prompt, length), None
+            if checkpoint.needs_download:
+                download = 0
+                with suppress(PadtoneError):  # the strip needs no hub, and the download itself will say why
+                    download = sum(file.size for file in checkpoint.missing_files)
+            send(messages.Described(checkpoint.profile, tokens, download))
         case messages.ReadHistory(workspace, limit):
             send(messages.History(Workspace(workspace).history(limit)))
         case messages.OpenEntry(workspace, entry):

@@ -8,7 +8,7 @@ from queue import SimpleQueue
 
 from PySide6.QtCore import QThread, Signal
 
-from padtone_engine.spec.result import Progress
+from padtone_engine.spec.result import DOWNLOADING, Progress
 from padtone_gui.engine.child import Service, serve
 from padtone_gui.engine.messages import Event, Failed, Idle, Interrupt
 
@@ -26,7 +26,7 @@ class _Child:
         self.started = False
         self.job: object = None
         self.superseded = False
-        self.deaf = False  # in a stage that does not look for an Interrupt
+        self.deaf = False  # in a stage that may not look for an Interrupt in time
         self.kill_at: float | None = None
 
     def end(self) -> int | None:
@@ -65,6 +65,16 @@ class EngineThread(QThread):
     def cancel(self, job_type: type) -> None:
         """Drop the job, even if it is in the middle of a download or a load."""
         self._command(lambda: self._drop(job_type, abandon=True))
+
+    def restart(self) -> None:
+        """Drop the running job and start a new process, which sees this one's environment as it is now."""
+
+        def replace_child() -> None:
+            if self._child:
+                self._child.end()
+            self._child = _Child(self._start_service)
+
+        self._command(replace_child)
 
     def stop(self) -> None:
         self._command(None)
@@ -136,7 +146,7 @@ class EngineThread(QThread):
             return
         if not child.superseded:
             self.happened.emit(Event(child.job, content))
-        child.deaf = isinstance(content, Progress) and content.done is None
+        child.deaf = isinstance(content, Progress) and (content.done is None or content.stage.startswith(DOWNLOADING))
         if isinstance(content, Idle):
             child.started, child.job = True, None
 

@@ -27,7 +27,7 @@ class Comparison(QWidget):
         self._picture: Picture | None = None
         self._wiped: Picture | None = None
         self.largest_difference: int | None = None
-        self._stale = False
+        self._stale = self._blanked = False
         self._wipe = 0.5
         self._dragged_from = QPointF()
         lens.moved.connect(self.update)
@@ -36,7 +36,8 @@ class Comparison(QWidget):
         showing = (result and result.request, full and full.request, mode)
         if showing != self._showing:
             self._showing, self._wiped, self.largest_difference = showing, None, None
-            image = result.image if result else None
+            image, self._blanked = (result.image, result.provenance.blanked) if result else (None, False)
+            full = None if self._blanked else full
             if image and full and mode == "wipe":
                 self._wiped = Picture(full.image)
             elif image and full and mode == "difference":
@@ -79,6 +80,8 @@ class Comparison(QWidget):
             painter.setOpacity(1)
             if self._stale:
                 painter.drawText(legend, _CENTRE, "out of date")
+            elif self._blanked:
+                painter.drawText(legend, _CENTRE, "blanked by the safety checker")
             elif self._wiped:
                 painter.drawText(legend, _LEFT, "full")
                 painter.drawText(legend, _RIGHT, "this image")

@@ -11,6 +11,7 @@ from padtone_engine.spec.errors import PadtoneError
 from padtone_engine.spec.options import parse_length
 from padtone_engine.spec.ranges import parse_range
 from padtone_gui.controller import Controller, Notice
+from padtone_gui.panels.model_settings import ModelSettings
 from padtone_gui.state.experiment import parse_seeds
 from padtone_gui.widgets import Card, Choice, Field, label, spaced
 
@@ -118,6 +119,8 @@ class Controls(Card):
         layout.addSpacing(6)
         layout.addWidget(label("GENERATION", "heading"))
         layout.addLayout(grid)
+        self.model_settings = ModelSettings(controller)
+        layout.addWidget(self.model_settings)
         controller.changed.connect(self._refresh)
 
     def _set(self, name: str, value: object) -> None:
@@ -149,7 +152,7 @@ class Controls(Card):
         defaults = {
             "steps": profile.steps,
             "size": f"{profile.side}²",
-            "guidance": profile.guidance or "none",
+            "guidance": "none" if profile.guidance is None else f"{profile.guidance:g}",
             "length": profile.length,
         }
         for name, default in defaults.items():

@@ -159,7 +159,7 @@ class Grid(QAbstractScrollArea):
     def _paint_cell(self, painter: QPainter, rect: QRectF, cell: Cell, column: BoardColumn, row: int) -> None:
         theme = theme_of(self)
         painter.fillRect(rect, QColor(theme.card))
-        if cell.shown:
+        if cell.shown and not cell.shown.provenance.blanked:
             painter.setOpacity(_STALE_OPACITY if cell.stale else 1)
             self._pictures[cell.shown.request.key].paint(painter, rect, self._lens)
             painter.setOpacity(1)
@@ -168,6 +168,8 @@ class Grid(QAbstractScrollArea):
         elif cell.stale or cell.shown is None:
             waiting = self._controller.activity or not self._controller.is_described
             text = cell.error or ("out of date" if cell.stale else "…" if waiting else "Press Generate")
+        elif cell.shown.provenance.blanked:
+            text = "Blanked by the checkpoint's safety checker"
         else:
             return
         painter.setPen(QColor(theme.warning if cell.error else theme.text if cell.stale else theme.muted))
@@ -189,9 +191,11 @@ class Grid(QAbstractScrollArea):
         _draw_fitted(painter, QRectF(rect.x(), _TITLE, rect.width(), 16), subtitle(condition) if condition else "")
         described = self._controller.described
         if condition and described and self._controller.is_described and column.cells[0].wanted:
-            for start, stop, role in miniature_strip(column.patch, described.tokens):
-                bar = QRectF(rect.x() + start * rect.width(), _HEADER - 14, max(1.0, (stop - start) * rect.width()), 8)
-                theme.paint_role(painter, bar, role)
+            for x, y, width, height, role in miniature_strip(column.patch, described.tokens):
+                left = rect.x() + x * rect.width()
+                theme.paint_role(
+                    painter, QRectF(left, _HEADER - 14 + 8 * y, max(1, width * rect.width()), 8 * height), role
+                )
 
     def _unpin(self, column: BoardColumn) -> None:
         if column.column.kind == "pinned":

@@ -3,7 +3,15 @@
 from PySide6.QtWidgets import QApplication, QGridLayout, QVBoxLayout
 
 from padtone_engine.spec.result import Result
-from padtone_engine.spec.wording import CLEAN_NAMES, command, pooled_source, subtitle, title
+from padtone_engine.spec.wording import (
+    CLEAN_NAMES,
+    command,
+    model_label,
+    pooled_source,
+    settings_summary,
+    subtitle,
+    title,
+)
 from padtone_gui.panels.comparison import Comparison
 from padtone_gui.picture import Lens
 from padtone_gui.widgets import Card, Choice, Line, button, label, spaced
@@ -63,15 +71,15 @@ class Inspector(Card):
 
 def _facts(result: Result) -> list[str]:
     options, request, settings = result.options, result.request, result.request.settings
-    guidance = "" if settings.guidance is None else f", guidance {settings.guidance:g}"
+    weights, provenance = request.weights, result.provenance
     return [
         title(options),
         "all rows clean" if options.keep == "none" else subtitle(options),
         CLEAN_NAMES[request.patch.clean] if request.patch else "not used",
-        f"from {pooled_source(request.patch, result.tokens, settings.steps)}",
+        f"from {pooled_source(request.patch, result.tokens, settings.steps)}" if result.tokens.pooled else "none",
         settings.prompt or "(empty)",
         str(settings.seed),
-        f"{settings.width}×{settings.height}, {settings.steps} steps, {settings.length} rows{guidance}",
-        options.model,
-        f"{result.provenance.seconds:.2f} s, {request.device}, {request.dtype}",
+        ", ".join(settings_summary(result)),
+        model_label(options.model),
+        f"{provenance.seconds:.2f} s, {weights.device}, {weights.dtype}, {provenance.placement}",
     ]

@@ -16,6 +16,7 @@ from PySide6.QtWidgets import (
 )
 
 from padtone_engine.spec.catalogue import catalogue_entry, list_models
+from padtone_engine.spec.wording import model_label
 from padtone_gui.controller import Controller
 from padtone_gui.widgets import button, label, tooltip
 
@@ -27,10 +28,11 @@ class PromptBar(QWidget):
         self.models = QComboBox()
         self.models.setAccessibleName("Model")
         self.models.setFixedWidth(170)
+        self.models.setMaxVisibleItems(30)
         for entry in list_models():
-            self._add_model(entry.name, entry.summary)
+            self._add_model(entry.name, entry.description)
         self.models.insertSeparator(self.models.count())
-        self.models.addItems(["Folder…", "Hub id…"])
+        self.models.addItems(["Folder…", "Single file…", "Hub id or path…"])
         self.models.activated.connect(self._pick_model)
         self.prompt = QLineEdit(placeholderText="Type a prompt, then press Enter")
         self.prompt.setAccessibleName("Prompt")
@@ -56,20 +58,31 @@ class PromptBar(QWidget):
         if folder := QFileDialog.getExistingDirectory(self, "Choose a diffusers folder"):
             self._controller.change(model=folder)
 
+    def open_file(self) -> None:
+        file, _ = QFileDialog.getOpenFileName(self, "Choose a checkpoint", filter="Checkpoints (*.safetensors)")
+        if file:
+            bases = ["Recognise it from the file", *(entry.name for entry in list_models() if entry.source)]
+            question = "Whose configuration and tokenizers does it take?"
+            base, accepted = QInputDialog.getItem(self, "Base model", question, bases, editable=False)
+            if accepted:
+                self._controller.change(model=file if base == bases[0] else f"{file}@{base}")
+
     def _pick_model(self, index: int) -> None:
         if model := self.models.itemData(index):
             self._controller.change(model=model)
         elif self.models.itemText(index) == "Folder…":
             self.open_folder()
+        elif self.models.itemText(index) == "Single file…":
+            self.open_file()
         else:
-            hub_id, accepted = QInputDialog.getText(self, "Hub id", "The model's id, as owner/name:")
+            hub_id, accepted = QInputDialog.getText(self, "Model", "A hub id such as owner/name, or a path:")
             if accepted and hub_id.strip():
                 self._controller.change(model=hub_id.strip())
         self._refresh()
 
     def _add_model(self, model: str, tip: str) -> None:
         index = sum(self.models.itemData(row) is not None for row in range(self.models.count()))
-        self.models.insertItem(index, model.rstrip("/").rpartition("/")[2], model)
+        self.models.insertItem(index, model_label(model), model)
         self.models.setItemData(index, tooltip(tip), Qt.ItemDataRole.ToolTipRole)
 
     def _fill_examples(self) -> None:

@@ -30,11 +30,16 @@ class SelectionPanel(Card):
         self.span.entered.connect(lambda span: controller.change(span=span))
         self.pin = button("Pin as column", "Keep this condition in the grid (Ctrl+P)", controller.pin)
 
+        self.link = button("All lanes", "Select the same words and pads in every lane", self._link_lanes)
+        self.link.setCheckable(True)
+        self.link.setChecked(True)
+
         texts = spaced(QVBoxLayout(), 0)
         texts.addWidget(self.sentence)
         texts.addWidget(self.notes)
         row = QHBoxLayout()
         row.addLayout(texts, 1)
+        row.addWidget(self.link)
         row.addWidget(self.span)
         row.addWidget(button("Prompt", "Select the prompt's rows", lambda: controller.change(span="prompt")))
         row.addWidget(button("Pads", "Select the pads", lambda: controller.change(span="pads")))
@@ -50,6 +55,9 @@ class SelectionPanel(Card):
     def invert(self) -> None:
         if self.strip.tokens:
             self._choose(self.strip.tokens.positions - self.strip.marks.selected)
+
+    def _link_lanes(self) -> None:
+        self.strip.links_lanes = self.link.isChecked()
 
     def _span_of(self, selection: Selection) -> str:
         tokens = self.strip.tokens
@@ -89,6 +97,7 @@ class SelectionPanel(Card):
                 notes.insert(0, str(error))
         placeholder = "No tokens to show" if self._controller.notice else "Reading the tokenizer…"
         self.strip.show_tokens(described.tokens if described else None, marks, placeholder)
+        self.link.setVisible(len(self.strip.lanes) > 1)
         self.sentence.say(said)
         self.notes.say(" ".join(notes))
         self.notes.setVisible(bool(notes))

@@ -3,6 +3,7 @@
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QHBoxLayout, QProgressBar, QStatusBar
 
+from padtone_engine.spec.result import GENERATING
 from padtone_gui.controller import Controller
 from padtone_gui.widgets import Card, Line, button, label
 
@@ -27,16 +28,19 @@ class StatusBar(QStatusBar):
         self.bar.setVisible(activity is not None)
         self.cancel.setVisible(activity is not None)
         if activity is None:
-            self.state.say(f"Ready · results are kept in {self._controller.workspace}")
+            self.state.say(
+                f"Ready{' · offline' * self._controller.offline} · results are kept in {self._controller.workspace}"
+            )
         elif activity.done is None:
             self.bar.setRange(0, 0)
             self.state.say(f"{activity.progress.stage}…")
         else:
             self.bar.setRange(0, 1000)
             self.bar.setValue(round(1000 * activity.done))
-            seconds = round(activity.seconds_left or 0)
+            seconds = round(activity.seconds_left)
             left = f" · about {f'{seconds} s' if seconds < 90 else f'{round(seconds / 60)} min'} left" * (seconds > 0)
-            self.state.say(f"Generating · {activity.total - len(activity.missing)} of {activity.total} images{left}")
+            count = f" · {activity.total - len(activity.missing)} of {activity.total} images"
+            self.state.say(activity.progress.stage + count * (activity.progress.stage == GENERATING) + left)
 
 
 class NoticeBar(Card):

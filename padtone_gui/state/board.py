@@ -80,7 +80,7 @@ class Board:
         """The untouched image with the same weights, prompt, seed and settings."""
         untouched = result.request.model_copy(update={"patch": None})
         shown = (cell.shown for column in self.columns for cell in column.cells if cell.shown)
-        return next((other for other in shown if other.request == untouched), None)
+        return next((other for other in shown if other.request == untouched and not other.provenance.blanked), None)
 
     def locate(self, condition: Condition, seed: int) -> tuple[int, int] | None:
         for index, column in enumerate(self.columns):

@@ -7,13 +7,13 @@ from typing import Any, Literal
 from padtone_engine.spec.catalogue import list_models
 from padtone_engine.spec.errors import PadtoneError
 from padtone_engine.spec.frozen import Frozen
-from padtone_engine.spec.options import MAX_SEED, Condition, Direction, Dtype, Length, Level, Options
+from padtone_engine.spec.options import MAX_SEED, Condition, Direction, Dtype, Length, Level, Options, Quantize
 from padtone_engine.spec.tokens import Clean
 from padtone_engine.workspace.store import HistoryEntry
 
 MAX_SEEDS = 16
 MAX_PINNED = 8
-_MODEL_SETTINGS = ("steps", "size", "guidance", "length", "blocks", "during")
+_MODEL_SETTINGS = ("steps", "size", "guidance", "length", "blocks", "during", "negative", "sampler", "alpha")
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,11 @@ class Experiment(Frozen):
     size: str | None = None
     guidance: float | None = None
     length: Length = None
+    negative: str | None = None
+    sampler: str | None = None
+    lora: tuple[str, ...] = ()
+    alpha: float | None = None
+    quantize: Quantize | None = None
     device: str | None = None
     dtype: Dtype | None = None
 
@@ -71,7 +76,7 @@ class Experiment(Frozen):
         """The changes, and a reset of what they make meaningless."""
         resets: dict[str, Any] = {}
         if changes.get("model", self.model) != self.model:
-            resets = dict.fromkeys(_MODEL_SETTINGS)
+            resets = dict.fromkeys(_MODEL_SETTINGS) | {"lora": ()}
         if changes.get("steps", self.steps) != self.steps:
             resets["during"] = None
         return self.model_copy(update=resets | changes)

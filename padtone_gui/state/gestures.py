@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from padtone_engine.spec.tokens import Position, Selection
+from padtone_engine.spec.tokens import Position, Selection, Tokens
 
 
 @dataclass(frozen=True)
@@ -12,14 +12,7 @@ class Gesture:
     anchor: Position
     base: Selection = frozenset()
     adding: bool = True
-
-    @classmethod
-    def toggling(cls, position: Position, selection: Selection) -> "Gesture":
-        return cls(position, selection, adding=position not in selection)
-
-    @classmethod
-    def resizing(cls, fixed_end: Position, moving_end: Position, selection: Selection) -> "Gesture":
-        return cls(fixed_end, selection - cls(fixed_end).reaching(moving_end))
+    linked: Tokens | None = None  # the gesture acts in all these lanes
 
     def reaching(self, position: Position) -> Selection:
         if position.lane == self.anchor.lane:
@@ -27,4 +20,23 @@ class Gesture:
             rows = frozenset(Position(position.lane, row) for row in range(low, high + 1))
         else:
             rows = frozenset((self.anchor, position))
+        rows = in_every_lane(rows, self.linked) if self.linked else rows
         return self.base | rows if self.adding else self.base - rows
+
+
+def in_every_lane(selection: Selection, tokens: Tokens) -> Selection:
+    """Adds the same words and end tokens in the other lanes, and the same pads: by row if shared, or all for all."""
+    added: set[Position] = set()
+    for lane in tokens.lanes:
+        rows = set(lane.rows_in(selection))
+        letters = {letter for row in rows if row not in lane.pads for letter in range(*lane.characters[row])}
+        has_all_pads = bool(lane.pads) and rows.issuperset(lane.pads)
+        for other in (other for other in tokens.lanes if other is not lane):
+            alike = [row for row, covered in enumerate(other.characters) if not letters.isdisjoint(range(*covered))]
+            alike += [
+                twin for row, twin in ((lane.bos, other.bos), (lane.eos, other.eos)) if row in rows and twin is not None
+            ]
+            is_shared = other.first_row == lane.first_row
+            alike += [row for row in other.pads if has_all_pads or (is_shared and row in rows and row in lane.pads)]
+            added.update(Position(other.name, row) for row in alike)
+    return selection | added

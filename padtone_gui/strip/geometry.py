@@ -38,6 +38,4 @@ class LaneGeometry:
 
 
 def _label(lane: Lane, row: int) -> str:
-    if row in (lane.bos, lane.eos):
-        return "▸ BOS" if row == lane.bos else "EOS ◂"
-    return lane.tokens[row].removeprefix("▁") or "␣"
+    return {lane.bos: "▸ BOS", lane.eos: "EOS ◂"}.get(row, lane.labels[row])

@@ -11,9 +11,9 @@ from padtone_engine.spec.tokens import POOLED, Clean, Position, Selection
 from padtone_gui.strip.geometry import LaneGeometry
 from padtone_gui.theme import Theme
 
-RULER_HEIGHT = 17
-CHIP_HEIGHT = 32
-LANE_HEIGHT = RULER_HEIGHT + CHIP_HEIGHT + 19
+RULER_HEIGHT = 16
+CHIP_HEIGHT = 26
+LANE_HEIGHT = RULER_HEIGHT + CHIP_HEIGHT + 16
 _CENTRE = Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextDontClip
 
 
@@ -31,6 +31,8 @@ class StripPainter:
         self._font = painter.font()
         self._small = QFont(self._font)
         self._small.setPointSizeF(self._font.pointSizeF() * 0.85)
+        self._special = QFont(self._small)
+        self._special.setItalic(True)
 
     def lane(self, geometry: LaneGeometry, left: float, right: float) -> None:
         """Paints the rows between `left` and `right`, with the lane's top at y = 0."""
@@ -39,7 +41,12 @@ class StripPainter:
         for row in visible:
             position, is_pad = Position(lane.name, row), row in lane.pads
             label = ("pad" if geometry.pad_width >= 30 else "") if is_pad else geometry.labels[row]
-            self._chip(_rect(geometry, range(row, row + 1)), label, "pads" if is_pad else "prompt", position)
+            self._painter.setOpacity(0.4 if is_pad and lane.pads_masked else 1)
+            rect = _rect(geometry, range(row, row + 1))
+            self._chip(rect, label, "pads" if is_pad else "prompt", position, special=lane.is_special(row))
+        self._painter.setOpacity(1)
+        if lane.pads_masked and lane.pads and set(lane.pads).isdisjoint(lane.rows_in(self._marks.cleaned)):
+            self._caption(_rect(geometry, lane.pads), RULER_HEIGHT + CHIP_HEIGHT + 2, "masked")
         self._ruler(geometry, visible)
         for run in runs(lane.rows_in(self._marks.cleaned)):
             self._replacements(geometry, run)
@@ -64,14 +71,14 @@ class StripPainter:
         if geometry.lane.truncated:
             self._caption(rect, rect.bottom() - 4, f"✂ {geometry.lane.tokens_cut}", self._theme.warning)
 
-    def _chip(self, rect: QRectF, label: str, role: Role, position: Position) -> None:
+    def _chip(self, rect: QRectF, label: str, role: Role, position: Position, *, special: bool = False) -> None:
         gap = min(1.5, rect.width() / 6) if rect.width() >= 2 else 0
         rect = rect.adjusted(gap, 0, -gap, 0)
         is_clean = position in self._marks.cleaned
         self._painter.setRenderHint(QPainter.RenderHint.Antialiasing, rect.width() > 6)
         self._theme.paint_role(self._painter, rect, "clean" if is_clean else role, 4 if rect.width() > 6 else 0)
         if label:
-            self._painter.setFont(self._small if role == "pads" else self._font)
+            self._painter.setFont(self._special if special else self._small if role == "pads" else self._font)
             if is_clean:  # hatching behind letters would hide them
                 plate = self._painter.boundingRect(rect, _CENTRE, label).adjusted(-2, 0, 2, 0)
                 self._painter.fillRect(plate, QColor(self._theme.card))
@@ -79,20 +86,30 @@ class StripPainter:
             self._painter.drawText(rect, _CENTRE, label)
 
     def _ruler(self, geometry: LaneGeometry, visible: range) -> None:
-        room = QFontMetricsF(self._small).horizontalAdvance("0" * len(str(len(geometry.lane.ids)))) + 6
+        room = (
+            QFontMetricsF(self._small).horizontalAdvance(
+                "0" * len(str(geometry.lane.first_row + len(geometry.lane.ids)))
+            )
+            + 6
+        )
         every = next(step for step in (1, 2, 5, 10, 20, 50, 100) if step * geometry.pad_width >= room or step == 100)
         free_from = -room
         for row in visible:
-            if (row <= geometry.lane.prompt_length or row % every == 0) and geometry.middle(row) >= free_from:
-                self._caption(_rect(geometry, range(row, row + 1)), 0, str(row))
+            if (row <= geometry.lane.prompt_length or (geometry.lane.first_row + row) % every == 0) and geometry.middle(
+                row
+            ) >= free_from:
+                self._caption(_rect(geometry, range(row, row + 1)), 0, str(geometry.lane.first_row + row))
                 free_from = geometry.middle(row) + room * 0.85
 
     def _replacements(self, geometry: LaneGeometry, run: range) -> None:
         """Names the clean token under each replaced chip, and once under a run of ticks."""
-        lane, below = geometry.lane, RULER_HEIGHT + CHIP_HEIGHT + 3
+        lane, below = geometry.lane, RULER_HEIGHT + CHIP_HEIGHT + 2
         chips = range(run.start, min(run.stop, lane.prompt_length))
         for row in chips:
-            self._caption(_rect(geometry, range(row, row + 1)), below, lane.clean_name(row, self._marks.clean))
+            rect, name = _rect(geometry, range(row, row + 1)), lane.clean_name(row, self._marks.clean)
+            self._caption(
+                rect, below, QFontMetricsF(self._small).elidedText(name, Qt.TextElideMode.ElideRight, rect.width() + 2)
+            )
         if ticks := run[len(chips) :]:
             rect = _rect(geometry, ticks)
             self._caption(rect, below, "clean pads" if rect.width() > 70 else "pad" * (rect.width() > 20))

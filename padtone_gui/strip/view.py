@@ -10,7 +10,7 @@ from padtone_gui.strip.painting import CHIP_HEIGHT, LANE_HEIGHT, RULER_HEIGHT, M
 from padtone_gui.theme import theme_of
 from padtone_gui.widgets import tooltip
 
-_NAME_WIDTH = 44
+_NAME_WIDTH = 48
 _POOLED_WIDTH = 76
 _INSET = 3
 
@@ -44,7 +44,7 @@ class StripView(QAbstractScrollArea):
         return QPointF(x, index * LANE_HEIGHT + RULER_HEIGHT + CHIP_HEIGHT / 2)
 
     def position_at(self, point: QPointF) -> Position | None:
-        if self.lanes and self._pooled_rect().contains(point):
+        if self.tokens and self.tokens.pooled and self._pooled_rect().contains(point):
             return POOLED
         geometry, x = self.lane_at(point), point.x() - self.origin()
         if geometry and self._rows_rect().contains(point) and x <= geometry.edges[-1] + _INSET:
@@ -95,16 +95,23 @@ class StripView(QAbstractScrollArea):
     def explain(self, position: Position) -> str:
         assert self.tokens
         if position == POOLED:
-            cut = self.tokens.pooled.tokens_cut
+            cut = self.tokens.pooled_cut
             return (
                 "The pooled vector: a summary of the prompt that steers every block.\n"
                 f"Source: {self.marks.pooled_source}." + f"\nIts encoder drops {cut} tokens of this prompt." * (cut > 0)
             )
         lane = next(lane for lane in self.tokens.lanes if lane.name == position.lane)
         row = position.row
-        kind = "pad" if row in lane.pads else "prompt"
+        kind = (
+            "masked " * lane.pads_masked + "pad"
+            if row in lane.pads
+            else "special"
+            if lane.is_special(row)
+            else "prompt"
+        )
         clean = lane.clean_name(row, self.marks.clean)
-        return f"Row {row} ({kind}): {lane.tokens[row]}, id {lane.ids[row]}\nIts clean row encodes: {clean}"
+        token = f"{lane.tokens[row]}, id {lane.ids[row]}"
+        return f"Row {lane.first_row + row} ({kind}): {token}\nIts clean row encodes: {clean}"
 
     def paintEvent(self, event: QPaintEvent) -> None:
         theme = theme_of(self)
@@ -114,7 +121,8 @@ class StripView(QAbstractScrollArea):
                 painter.drawText(self.viewport().rect(), Qt.AlignmentFlag.AlignCenter, self._placeholder)
                 return
             strip = StripPainter(painter, theme, self.marks, self.cursor_position if self.hasFocus() else None)
-            strip.pooled(self._pooled_rect(), truncated=self.tokens.pooled.truncated)
+            if self.tokens.pooled:
+                strip.pooled(self._pooled_rect(), truncated=self.tokens.pooled_cut > 0)
             rows = self._rows_rect()
             for index, geometry in enumerate(self.lanes):
                 top = index * LANE_HEIGHT
@@ -126,7 +134,8 @@ class StripView(QAbstractScrollArea):
                 painter.restore()
 
     def _rows_rect(self) -> QRectF:
-        return QRectF(_NAME_WIDTH, 0, self.viewport().width() - _NAME_WIDTH - _POOLED_WIDTH - 14, self.height())
+        pooled = _POOLED_WIDTH + 14 if self.tokens and self.tokens.pooled else 0
+        return QRectF(_NAME_WIDTH, 0, self.viewport().width() - _NAME_WIDTH - pooled, self.height())
 
     def _pooled_rect(self) -> QRectF:
         return QRectF(self.viewport().width() - _POOLED_WIDTH - _INSET, RULER_HEIGHT, _POOLED_WIDTH, CHIP_HEIGHT)

@@ -6,6 +6,7 @@ from PySide6.QtGui import QKeyEvent, QKeySequence, QMouseEvent
 from padtone_engine.spec.ranges import runs
 from padtone_engine.spec.tokens import POOLED, Position, Selection
 from padtone_gui.state.gestures import Gesture
+from padtone_gui.strip.painting import LANE_HEIGHT
 from padtone_gui.strip.view import StripView
 
 _EDGE_REACH = 4
@@ -30,6 +31,7 @@ class TokenStrip(StripView):
         self.setAccessibleName("Token strip")
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         self.viewport().setMouseTracking(True)
+        self.links_lanes = True
         # The last gesture and what it selected. Shift goes on with it while that is still the selection.
         self._gesture: Gesture | None = None
         self._reached: Selection = frozenset()
@@ -42,15 +44,15 @@ class TokenStrip(StripView):
             return
         self.cursor_position, self._grab_offset = None, 0.0
         if event.modifiers() & _CTRL or position == POOLED:
-            self._gesture = Gesture.toggling(position, self.marks.selected)
+            self._gesture = self._toggling(position)
         elif event.modifiers() & _SHIFT:
             self._gesture = self._continued(position)
         elif edge := self._edge_at(point):
             fixed_end, position = edge
-            self._gesture = Gesture.resizing(fixed_end, position, self.marks.selected)
+            self._gesture = self._resizing(fixed_end, position)
             self._grab_offset = self.point_of(position).x() - point.x()
         else:
-            self._gesture = Gesture(position)
+            self._gesture = self._starting(position)
         self._reached = self._gesture.reaching(position)
         self.previewed.emit(self._reached)
 
@@ -84,7 +86,9 @@ class TokenStrip(StripView):
         if self.tokens is None:
             return
         key = event.key()
-        order = [Position(lane.name, row) for lane in self.tokens.lanes for row in range(len(lane.ids))] + [POOLED]
+        order = [Position(lane.name, row) for lane in self.tokens.lanes for row in range(len(lane.ids))]
+        last_row = len(order) - 1
+        order += [POOLED] * bool(self.tokens.pooled)
         here = self.cursor_position or min(self.marks.selected, key=order.index, default=order[0])
         if key == Qt.Key.Key_Escape and self._grab_offset is not None:
             self._grab_offset = None
@@ -95,9 +99,14 @@ class TokenStrip(StripView):
             self.chosen.emit(self.tokens.positions)
         elif key in _ZOOMS:
             self.zoom_by(_ZOOMS[key], here)
+        elif key in (Qt.Key.Key_Up, Qt.Key.Key_Down):
+            point = self.point_of(here) + QPointF(0, LANE_HEIGHT if key == Qt.Key.Key_Down else -LANE_HEIGHT)
+            if geometry := self.lane_at(point):
+                self.cursor_position = Position(geometry.lane.name, geometry.row_at(point.x() - self.origin()))
+                self._gesture = None
         elif key in _MOVES:
             # Only a single step leaves the rows for the pooled chip.
-            last = len(order) - (1 if key == Qt.Key.Key_Right else 2)
+            last = len(order) - 1 if key == Qt.Key.Key_Right else last_row
             self.cursor_position = order[min(max(order.index(here) + _MOVES[key], 0), last)]
             self.reveal(self.cursor_position)
             self.setAccessibleDescription(self.explain(self.cursor_position))
@@ -107,12 +116,19 @@ class TokenStrip(StripView):
                 self._gesture = None
         elif key in (Qt.Key.Key_Space, Qt.Key.Key_Return, Qt.Key.Key_Enter):
             self.cursor_position = here
-            self._choose(
-                Gesture.toggling(here, self.marks.selected) if key == Qt.Key.Key_Space else Gesture(here), here
-            )
+            self._choose(self._toggling(here) if key == Qt.Key.Key_Space else self._starting(here), here)
         else:
             event.ignore()
         self.viewport().update()
+
+    def _starting(self, anchor: Position, base: Selection = frozenset(), *, adding: bool = True) -> Gesture:
+        return Gesture(anchor, base, adding, self.tokens if self.links_lanes else None)
+
+    def _toggling(self, position: Position) -> Gesture:
+        return self._starting(position, self.marks.selected, adding=position not in self.marks.selected)
+
+    def _resizing(self, fixed_end: Position, moving_end: Position) -> Gesture:
+        return self._starting(fixed_end, self.marks.selected - self._starting(fixed_end).reaching(moving_end))
 
     def _choose(self, gesture: Gesture, position: Position) -> None:
         self._gesture, self._reached = gesture, gesture.reaching(position)
@@ -127,8 +143,8 @@ class TokenStrip(StripView):
         nearest = min(ends, key=lambda end: abs(end[1].row - position.row), default=None)
         # From a keyboard cursor that is on no end, Shift starts another range.
         if nearest is None or (self.cursor_position and nearest[1] != position):
-            return Gesture(position, selected)
-        return Gesture.resizing(*nearest, selected)
+            return self._starting(position, selected)
+        return self._resizing(*nearest)
 
     def _edge_at(self, point: QPointF) -> tuple[Position, Position] | None:
         geometry, x = self.lane_at(point), point.x() - self.origin()

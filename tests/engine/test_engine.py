@@ -60,8 +60,8 @@ def test_spellings_of_one_experiment_are_computed_once(engine, first, second):
 
 def test_another_span_runs_only_the_base(engine, monkeypatch):
     engine.generate(Options(**BASE, replace="1", level="diffusion"))
-    steps, step = [], Run.step
-    monkeypatch.setattr(Run, "step", lambda *args: steps.append(step(*args)))
+    steps, advance = [], Run.advance
+    monkeypatch.setattr(Run, "advance", lambda *args: steps.append(advance(*args)))
     engine.generate(Options(**BASE | {"prompt": "a blue boat"}, replace="2", level="diffusion"))
     assert len(steps) == BASE["steps"]
 
@@ -102,6 +102,10 @@ def test_the_key_follows_the_weights_and_not_the_path(engine, tiny, copied):
         ({"keep": "pads", "level": "diffusion", "during": "2"}, "2 steps"),
         ({"level": "unet"}, "level 'unet'.*'encoder'"),
         ({"device": "tpu"}, "no device 'tpu'"),
+        ({"sampler": "ddim"}, "no sampler 'ddim'.*euler"),
+        ({"alpha": 0.5}, "LaVi-Bridge"),
+        ({"lora": ["missing.safetensors"]}, "Cannot read the LoRA"),
+        ({"lora": ["x:1e9"]}, "LoRA scale"),
         ({"sead": 1}, "sead"),
     ],
 )
@@ -155,7 +159,7 @@ def test_defaults_at_the_real_shapes(copied, dev, defaults):
     edit_json(copied / "vae/config.json", block_out_channels=[128, 256, 512, 512], latent_channels=16)
     edit_json(copied / "tokenizer_2/tokenizer_config.json", model_max_length=512)
     profile = open_checkpoint(str(copied)).profile
-    assert (profile.blocks, profile.side, profile.patch_pixels) == (57, 1024, 16)
+    assert (profile.blocks, profile.side, profile.size_unit) == (57, 1024, 16)
     assert (profile.steps, profile.guidance, profile.length) == defaults
 
 
@@ -167,6 +171,7 @@ def test_defaults_at_the_real_shapes(copied, dev, defaults):
         ({"length": "prompt", "keep": "pads"}, "selects nothing"),
         ({"prompt": "a red Zebra"}, "never learned: zebra"),
         ({"guidance": 3}, "no guidance"),
+        ({"negative": "blue"}, "negative prompt was not used"),
         ({"keep": "prompt", "level": "diffusion", "blocks": "0:2"}, "stays the base run's"),
         ({"replace": "pooled", "level": "diffusion", "blocks": "0:2"}, "stays the base run's"),
     ],

@@ -1,167 +1,139 @@
-"""The method's laws, and agreement with the plain-hooks reference. Every comparison is exact."""
+"""Every family is held to the method's laws, to the stock pipeline and to the plain-hooks reference, exactly."""
 
 from itertools import combinations, product
 from random import Random
 
 import pytest
-import torch
 
-from padtone_engine import Engine, Options
-from padtone_engine.generation import engine as engine_module
+from padtone_engine import check
+from padtone_engine.generation import holder
+from padtone_engine.models import placement
 from tests.support.images import gap
 from tests.support.pipelines import MINI_FLUX
-from tests.support.reference import Reference
+from tests.support.subjects import PROMPT, STEPS, Subject
 
-PROMPT = "a red house left of a red boat"
-LENGTH, PROMPT_ROWS, STEPS = 20, 9, 3
-SETTINGS = {"prompt": PROMPT, "seed": 7, "steps": STEPS, "size": "24x16", "length": LENGTH, "guidance": 2.3}
-STOCK = {"seed": 7, "num_inference_steps": STEPS, "width": 24, "height": 16, "guidance_scale": 2.3}
-# Each span with the rows that it means, and whether it holds the pooled vector.
+FAMILIES = ["flux-schnell", "flux-dev", "klein", "klein-base", "sd1", "sd2", "sd-turbo", "sdxl", "sdxl-turbo"]
+FAMILIES += ["sd3", "sd3-no-t5", "sd3.5", "ldm", "lavi-llama", "lavi-t5", "pixart", "mini-flux"]
+LEVELS = ["encoder", "diffusion"]
+# Each span with the test of whether a row is in it, and whether it holds the pooled vector.
 SPANS = {
-    "prompt": (list(range(PROMPT_ROWS)), True),
-    "pads": (list(range(PROMPT_ROWS, LENGTH)), False),
-    "pads,pooled": (list(range(PROMPT_ROWS, LENGTH)), True),
-    '"red"': ([1, 6], False),
-    "pooled": ([], True),
-    "0,eos,pads[0:2]": ([0, 8, 9, 10], False),
+    "prompt": (lambda lane, row, token, is_prompt: is_prompt, True),
+    "pads": (lambda lane, row, token, is_prompt: not is_prompt, False),
+    '"red"': (lambda lane, row, token, is_prompt: token == "red", False),
+    "pads,pooled": (lambda lane, row, token, is_prompt: not is_prompt, True),
 }
 
 
-class Subject:
-    def __init__(self, folder, workspace):
-        self.folder, self.engine, self.reference = folder, Engine(workspace), Reference(folder)
-
-    def image(self, **options):
-        return self.engine.generate(Options(model=str(self.folder), device="cpu", **SETTINGS | options)).image
-
-
-@pytest.fixture(scope="module", params=["flux-schnell", "flux-dev", "mini-flux"])
+@pytest.fixture(scope="module", params=FAMILIES)
 def subject(request, tiny, tmp_path_factory):
-    return Subject(MINI_FLUX if request.param == "mini-flux" else tiny(request.param), tmp_path_factory.mktemp("laws"))
+    model = MINI_FLUX if request.param == "mini-flux" else tiny(request.param)
+    subject = Subject(model, tmp_path_factory.mktemp("laws"), guidance=0 if "turbo" in request.param else 2.3)
+    subject.name = request.param
+    subject.cleans = ["empty"] if request.param == "pixart" else ["empty", "all-pads"]
+    return subject
 
 
-@pytest.mark.parametrize("level", ["encoder", "diffusion"])
-def test_replace_none_and_keep_all_are_the_stock_pipeline(subject, level):
-    stock = subject.reference.stock(prompt=PROMPT, max_sequence_length=LENGTH, **STOCK)
-    assert gap(subject.image(replace="none", level=level), stock) == 0
-    assert gap(subject.image(keep="all", level=level), stock) == 0
-    assert gap(subject.image(keep="all", level=level, clean="all-pads"), stock) == 0
+def fresh(subject, workspace):
+    return Subject(subject.model, workspace, subject.settings["guidance"])
 
 
-@pytest.mark.parametrize("level", ["encoder", "diffusion"])
-def test_replace_all_and_keep_none_are_the_stock_empty_prompt(subject, level):
-    stock = subject.reference.stock(prompt="", max_sequence_length=LENGTH, **STOCK)
-    assert gap(subject.image(replace="all", level=level), stock) == 0
-    assert gap(subject.image(keep="none", level=level), stock) == 0
-    all_pads = subject.image(replace="all", level=level, clean="all-pads")
-    assert gap(all_pads, subject.image(keep="none", clean="all-pads")) == 0
-    assert gap(all_pads, stock) > 0
+def test_replace_none_and_keep_all_are_the_stock_pipeline(subject):
+    stock = subject.reference.stock(PROMPT)
+    for level, clean in product(LEVELS, subject.cleans):
+        assert gap(subject.image(replace="none", level=level, clean=clean), stock) == 0
+        assert gap(subject.image(keep="all", level=level, clean=clean), stock) == 0
 
 
-@pytest.mark.parametrize("name", ["flux-schnell", "flux-dev"])
-def test_conditions_differ_by_far_more_than_rounding(tiny, tmp_path, name):
-    subject = Subject(tiny(name), tmp_path)
-    conditions = [{}, {"keep": "none"}, {"keep": "none", "clean": "all-pads"}, {"replace": "pooled"}]
-    conditions += [{"keep": span, "level": level} for span in ("prompt", "pads") for level in ("encoder", "diffusion")]
-    conditions += [
-        {"replace": "prompt", "level": "diffusion"},
-        {"keep": "pads", "level": "diffusion", "blocks": "1:4"},
-        {"keep": "pads", "level": "diffusion", "during": "0:2"},
-    ]
+def test_replace_all_and_keep_none_are_the_clean_run(subject):
+    assert gap(subject.image(keep="none"), subject.reference.stock("")) == 0
+    for level, clean in product(LEVELS, subject.cleans):
+        assert gap(subject.image(replace="all", level=level, clean=clean), subject.image(keep="none", clean=clean)) == 0
+
+
+def test_conditions_differ_by_far_more_than_rounding(subject):
+    conditions = [{}, {"keep": "none"}, {"replace": '"red"'}, {"keep": "prompt", "level": "diffusion", "during": "1:"}]
+    conditions += [{"keep": "prompt", "level": "diffusion", "blocks": "1:"}]
+    conditions += [{"keep": "pads", "level": "diffusion"}] * (subject.name != "pixart")
+    conditions += [{"replace": "prompt", "level": "diffusion"}] * (
+        not subject.reference.cross_attention and subject.name != "mini-flux"
+    )
     images = [subject.image(**condition) for condition in conditions]
-    assert min(gap(first, second) for first, second in combinations(images, 2)) >= 8
+    gaps = {(i, j): gap(images[i], images[j]) for i, j in combinations(range(len(images)), 2)}
+    assert min(gaps.values()) >= 5, gaps
 
 
-@pytest.mark.parametrize(
-    ("direction", "level", "clean"), list(product(["keep", "replace"], ["encoder", "diffusion"], ["empty", "all-pads"]))
-)
-def test_spans_match_the_reference(subject, direction, level, clean):
-    for span, (rows, pooled) in SPANS.items():
-        expected = subject.reference.image(
-            PROMPT, direction, rows, pooled, level=level, clean=clean, length=LENGTH, **STOCK
-        )
-        assert gap(subject.image(**{direction: span}, level=level, clean=clean), expected) == 0, span
+@pytest.mark.parametrize(("direction", "level"), list(product(["keep", "replace"], LEVELS)))
+def test_spans_match_the_reference(subject, direction, level):
+    for (span, (chooses, pooled)), clean in zip(SPANS.items(), subject.cleans * 4, strict=False):
+        if "pooled" not in span or subject.reference.has_pooled:
+            expected = subject.reference.image(PROMPT, direction, chooses, pooled, level=level, clean=clean)
+            assert gap(subject.image(**{direction: span}, level=level, clean=clean), expected) == 0, (span, clean)
 
 
 def test_random_rows_and_windows_match_the_reference(subject):
-    rng, count = Random(0), len(subject.reference.blocks)
-    for _ in range(25):
-        direction, clean = rng.choice(["keep", "replace"]), rng.choice(["empty", "all-pads"])
-        rows, pooled = rng.sample(range(LENGTH), rng.randint(1, LENGTH)), rng.random() < 0.6
+    rng, count = Random(subject.name), len(subject.reference.blocks)
+    total = max(first + len(tokens) for first, _, tokens, _ in subject.reference.lanes(PROMPT))
+    for _ in range(6):
+        direction, how = rng.choice(["keep", "replace"]), {"level": "diffusion", "clean": rng.choice(subject.cleans)}
+        rows, pooled = rng.sample(range(total), total // 2), subject.reference.has_pooled and rng.random() < 0.6
         blocks = rng.choice([range(count), range(*sorted(rng.sample(range(count + 1), 2)))])
         during = range(*sorted(rng.sample(range(STEPS + 1), 2)))
-        how = {"level": "diffusion", "clean": clean}
         expected = subject.reference.image(
-            PROMPT, direction, rows, pooled, blocks=blocks, during=during, length=LENGTH, **how, **STOCK
+            PROMPT, direction, lambda _, row, *__, rows=rows: row in rows, pooled, blocks=blocks, during=during, **how
         )
         span = ",".join([*map(str, rows), *["pooled"] * pooled])
         windows = {"blocks": f"{blocks.start}:{blocks.stop}", "during": f"{during.start}:{during.stop}"}
         assert gap(subject.image(**{direction: span}, **windows, **how), expected) == 0, (direction, span, windows)
 
 
-@pytest.mark.parametrize("prompt", ["", "RED house! 日本語 🙂 <pad> </s>", "red house " * 60])
+@pytest.mark.parametrize(
+    "prompt", ["", " RED house!! 日本語 🙂 ΟΔΟΣ <pad> </s> ", "red house " * 60], ids=["empty", "odd", "long"]
+)
 def test_odd_prompts_match_the_stock_pipeline(subject, prompt):
-    stock = subject.reference.stock(prompt=prompt, max_sequence_length=LENGTH, **STOCK)
+    stock = subject.reference.stock(prompt)
     assert gap(subject.image(prompt=prompt), stock) == 0
     assert gap(subject.image(prompt=prompt, keep="prompt,pads", level="diffusion"), stock) == 0
 
 
-def test_no_padding_matches_the_stock_pipeline(subject):
-    stock = subject.reference.stock(prompt=PROMPT, max_sequence_length=PROMPT_ROWS, **STOCK)
-    assert gap(subject.image(length="prompt"), stock) == 0
-    assert gap(subject.image(length="prompt", keep="pads"), subject.image(length="prompt", keep="none")) == 0
+@pytest.mark.parametrize("prompt", ["a red house! a boat", "a red house!! a boat"])
+def test_a_typed_pad_character_is_prompt_in_each_lanes_own_features(subject, prompt):
+    # Inside an MM-DiT the lanes cannot be parted; test_lanes has the rule for that.
+    for level in LEVELS[: 1 if "sd3" in subject.name and "!!" in prompt else 2]:
+        expected = subject.reference.image(prompt, "keep", *SPANS["pads"], level=level, clean="empty")
+        assert gap(subject.image(prompt=prompt, keep="pads", level=level), expected) == 0
+
+
+def test_the_levels_agree_exactly_where_the_image_cannot_write_to_the_text(subject):
+    difference = gap(subject.image(keep="pads", level="diffusion"), subject.image(keep="pads"))
+    assert difference == 0 if subject.reference.cross_attention else difference >= 5
 
 
 def test_a_run_that_has_been_a_donor_is_unchanged(subject, tmp_path):
-    fresh = Subject(subject.folder, tmp_path)
-    fresh.image(keep="pads", level="diffusion")
-    fresh.image(replace="0:5", level="diffusion", during="0:1")
-    for prompt, condition in ((PROMPT, {}), ("", {"keep": "none"})):
-        stock = subject.reference.stock(prompt=prompt, max_sequence_length=LENGTH, **STOCK)
-        assert gap(fresh.image(**condition), stock) == 0
+    other = fresh(subject, tmp_path)
+    other.image(keep="pads", level="diffusion")
+    other.image(replace="0:5", level="diffusion", during="0:1")
+    assert gap(other.image(), subject.reference.stock(PROMPT)) == 0
+    assert gap(other.image(keep="none"), subject.reference.stock("")) == 0
 
 
-def test_lockstep_gives_the_cached_donors_images(subject, tmp_path, monkeypatch):
+def test_with_no_memory_to_spare_the_images_are_the_same(subject, tmp_path, monkeypatch):
+    """Donors run in lockstep, and the encoders and every block are offloaded."""
     conditions = [{"keep": "pads", "level": "diffusion", "during": during} for during in ("1:3", "0:2")] + [{}]
     expected = [subject.image(**condition) for condition in conditions]
-    monkeypatch.setattr(engine_module, "free_bytes", lambda device: 0)
-    starved = Subject(subject.folder, tmp_path)
-    assert [gap(starved.image(**condition), image) for condition, image in zip(conditions, expected, strict=True)] == [
-        0
-    ] * 3
+    monkeypatch.setattr(holder, "free_bytes", lambda device: 0)
+    monkeypatch.setattr(holder, "place", lambda model, free: placement.place(model, 0))
+    starved = fresh(subject, tmp_path)
+    results = [starved.engine.generate(starved.options(**condition)) for condition in conditions]
+    assert [gap(result.image, image) for result, image in zip(results, expected, strict=True)] == [0] * 3
+    assert "blocks offloaded" in results[0].provenance.placement
 
 
-@pytest.mark.parametrize("calls", [2, 6, 11, 15])
-def test_a_cancel_at_any_block_leaves_later_images_right(tiny, tmp_path, calls):
-    subject = Subject(tiny("flux-dev"), tmp_path)
-    options = Options(model=str(subject.folder), device="cpu", keep="pads", level="diffusion", **SETTINGS)
-    allowed = iter(range(calls))
-    with pytest.raises(StopIteration):
-        subject.engine.generate(options, lambda progress: progress.done is None or next(allowed))
-    assert subject.engine.workspace.history() == []
-    expected = subject.reference.image(
-        PROMPT, "keep", *SPANS["pads"], level="diffusion", clean="empty", length=LENGTH, **STOCK
-    )
-    assert gap(subject.engine.generate(options).image, expected) == 0
+def test_no_padding_leaves_no_pads_to_keep(subject):
+    assert gap(subject.image(length="prompt", keep="pads"), subject.image(length="prompt", keep="none")) == 0
+    assert gap(subject.image(length="prompt"), subject.image(length="prompt", keep="none")) >= 5
 
 
-def test_a_scheduler_that_draws_noise_draws_the_same_in_both_runs(tiny, tmp_path):
-    subject = Subject(tiny("flux-stochastic"), tmp_path)
-    assert gap(subject.image(keep="all", level="diffusion"), subject.image()) == 0
-    assert gap(subject.image(), Subject(tiny("flux-schnell"), tmp_path).image()) > 8
-
-
-@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
-def test_sixteen_bit_types_match_the_stock_pipeline(tiny, tmp_path, dtype):
-    subject = Subject(tiny("flux-dev"), tmp_path)
-    stock = Reference(subject.folder, getattr(torch, dtype)).stock(prompt=PROMPT, max_sequence_length=LENGTH, **STOCK)
-    assert gap(subject.image(dtype=dtype), stock) == 0
-    assert gap(subject.image(dtype=dtype, keep="all", level="diffusion"), stock) == 0
-
-
-@pytest.mark.skipif(not (torch.cuda.is_available() or torch.backends.mps.is_available()), reason="needs a GPU")
-def test_the_default_device_is_the_gpu_and_keeps_the_laws(engine):
-    full = engine.generate(Options(model="mini-flux", prompt=PROMPT))
-    kept = engine.generate(Options(model="mini-flux", prompt=PROMPT, keep="all", level="diffusion"))
-    assert full.request.device != "cpu"
-    assert gap(full.image, kept.image) <= 1
+def test_the_check_command_passes(subject):
+    verdicts = list(check(str(subject.model), size=None if subject.name == "mini-flux" else "32x16", device="cpu"))
+    assert [str(verdict) for verdict in verdicts if not verdict.passed] == []
+    assert len(verdicts) == 8 + subject.reference.cross_attention

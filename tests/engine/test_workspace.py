@@ -9,7 +9,7 @@ from contextlib import closing
 import pytest
 
 from padtone_engine import Engine, Options, PadtoneError, Workspace
-from padtone_engine.generation import engine as engine_module
+from padtone_engine.generation import holder
 from padtone_engine.workspace.store import INDEX_NAME
 from tests.support.images import gap
 
@@ -43,7 +43,7 @@ def stored_results(folder):
 
 def test_a_stored_request_is_served_whole_without_loading_the_model(engine, monkeypatch):
     made = engine.generate(OPTIONS)
-    monkeypatch.delattr(engine_module, "load_model")
+    monkeypatch.delattr(holder, "load_model")
     found = Engine(engine.workspace.folder).generate(OPTIONS)
     assert (found.reused, gap(found.image, made.image)) == (True, 0)
     assert (found.request, found.tokens, found.provenance) == (made.request, made.tokens, made.provenance)

@@ -2,11 +2,14 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 
+import numpy as np
 import psutil
 import pytest
+from safetensors.numpy import load_file, save_file
 
 from padtone_gui import startup
 from padtone_gui.engine.messages import Failed, Idle
@@ -73,20 +76,21 @@ def test_running_out_of_memory_replaces_the_process(qtbot):
     assert not any(map(psutil.pid_exists, (before, after)))
 
 
-def test_a_download_waits_for_consent_and_can_be_cancelled(open_window, tiny, tmp_path, monkeypatch):
-    def weight_requests():
-        return [path for _, path in hub.requests if "transformer/diffusion" in path]
-
-    with serving({"lab/flux": tiny("flux-schnell")}, tmp_path / "hub", monkeypatch) as hub:
+def test_a_download_waits_for_consent_and_can_be_cancelled_and_resumed(open_window, tiny, tmp_path, monkeypatch):
+    folder = shutil.copytree(tiny("flux-schnell"), tmp_path / "large")
+    weights = folder / "vae/diffusion_pytorch_model.safetensors"
+    save_file(load_file(weights) | {"ballast": np.zeros(2**25, np.int32)}, weights)
+    with serving({"lab/flux": folder}, tmp_path / "hub", monkeypatch) as hub:
         user = open_window(experiment=json.dumps({"model": "lab/flux", "seeds": [0]}))
         user.settle()
-        assert user.window.notice.action.text() == "Download"
+        assert (user.window.notice.action.text(), user.notice[-7:]) == ("Download", "0.1 GB.")
         assert user.window.selection.strip.tokens
-        assert not weight_requests()
+        assert not [path for _, path in hub.requests if path.endswith(".safetensors")]
 
         hub.flowing.clear()
         user.click(user.window.notice.action)
-        user.wait(weight_requests)
+        user.wait(lambda: any(file.stat().st_size >= 10**7 for file in tmp_path.rglob("*.resumable")))
+        assert user.window.status.state.text().startswith("Downloading 0.1 GB")
         pid = user.controller.generator.child_pid
         user.click(user.window.status.cancel)
         user.wait(lambda: not psutil.pid_exists(pid))
@@ -95,6 +99,18 @@ def test_a_download_waits_for_consent_and_can_be_cancelled(open_window, tiny, tm
         user.click(user.window.notice.action)
         user.settle()
         assert (user.notice, user.images(0)[0].size) == ("", (16, 16))
+        assert [start >= 10**7 for _, start in hub.resumed] == [True]
+
+        hub.requests.clear()
+        monkeypatch.setenv("HF_HUB_OFFLINE", "0")
+        user.controller.set_offline(True)
+        user.controller.change(seeds=(1,))
+        user.settle()
+        assert user.cells(0)[0].shown.options.seed == 1
+        user.controller.change(model="lab/other")
+        user.settle()
+        assert "offline mode is on" in user.notice
+        assert hub.requests == []
 
 
 def test_the_windows_process_has_no_torch_and_leaves_no_orphans(qtbot, tmp_path):

@@ -9,6 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlparse
 
 COMMIT = "c0ffee" + "0" * 34
+STALL_AT = 11 * 2**20  # just past the client's first chunk
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -23,18 +24,25 @@ class _Handler(BaseHTTPRequestHandler):
             return self._reply(404, b"", {"X-Error-Code": "RepoNotFound"})
         folder = self.server.folders[name]
         files = {p.relative_to(folder).as_posix(): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
-        tags = {file: hashlib.sha1(content).hexdigest() for file, content in files.items()}
+        large = {file for file in files if file.endswith((".safetensors", ".bin", ".pt"))}
+        tags = {file: hashlib.new("sha256" if file in large else "sha1", files[file]).hexdigest() for file in files}
         if is_api and verb == "tree":
             listing = [{"type": "file", "path": file, "size": len(files[file]), "oid": tags[file]} for file in files]
+            for entry in listing:
+                if entry["path"] in large:
+                    entry["lfs"] = {"oid": entry["oid"], "size": entry["size"], "pointerSize": 130}
             return self._reply(200, json.dumps(listing).encode())
         if is_api:
             siblings = [{"rfilename": file, "size": len(files[file])} for file in files]
             return self._reply(200, json.dumps({"id": name, "sha": COMMIT, "siblings": siblings}).encode())
         if file not in files:
             return self._reply(404, b"", {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": COMMIT})
-        if self.command == "GET" and file.startswith("transformer/diffusion"):
-            self.server.flowing.wait(60)
-        return self._reply(200, files[file], {"X-Repo-Commit": COMMIT, "ETag": f'"{tags[file]}"'})
+        start = int(re.search(r"\d+", self.headers.get("Range", "0"))[0])
+        headers = {"X-Repo-Commit": COMMIT, "ETag": f'"{tags[file]}"'}
+        if start:
+            self.server.resumed.append((file, start))
+            headers["Content-Range"] = f"bytes {start}-{len(files[file]) - 1}/{len(files[file])}"
+        return self._reply(206 if start else 200, files[file][start:], headers)
 
     do_HEAD = do_GET
 
@@ -44,7 +52,10 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header(name, value)
         self.end_headers()
         if self.command == "GET":
-            self.wfile.write(body)
+            self.wfile.write(body[:STALL_AT])
+            if body[STALL_AT:]:
+                self.server.flowing.wait(60)
+                self.wfile.write(body[STALL_AT:])
 
     def log_message(self, *args):
         pass
@@ -52,9 +63,10 @@ class _Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def serving(folders, cache, monkeypatch):
-    """Points new processes at the hub. Clearing the server's `flowing` stalls the denoiser's download."""
+    """Points new processes at the hub. Clearing the server's `flowing` stalls large files part-way."""
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.folders, server.requests, server.flowing = folders, [], threading.Event()
+        server.resumed = []
         server.handle_error = lambda *args: None  # a cancelled download drops its connection
         server.flowing.set()
         monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")

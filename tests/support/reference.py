@@ -1,62 +1,172 @@
 """The method written the obvious way: the stock pipeline, run twice, with plain hooks. It uses no Padtone code."""
 
+import inspect
+from contextlib import ExitStack
+
 import diffusers
 import torch
 
+from tests.support.lavi import Bridged
+
+LENGTH = 24  # where the stock pipeline lets one choose
+
 
 class Reference:
-    def __init__(self, folder, dtype=torch.float32):
-        self.pipe = diffusers.DiffusionPipeline.from_pretrained(folder, dtype=dtype)
+    def __init__(self, model, dtype=torch.float32, **arguments):
+        if "@" in str(model):
+            self.pipe = Bridged(model)
+        else:
+            index = diffusers.DiffusionPipeline.load_config(model)
+            absent = {name: None for name, source in index.items() if source == [None, None]}
+            self.pipe = diffusers.DiffusionPipeline.from_pretrained(model, dtype=dtype, **absent)
         self.pipe.set_progress_bar_config(disable=True)
-        self.blocks = [*self.pipe.transformer.transformer_blocks, *self.pipe.transformer.single_transformer_blocks]
+        self.kind = type(self.pipe).__name__
+        self.denoiser = getattr(self.pipe, "unet", None) or self.pipe.transformer
+        self.takes_length = "max_sequence_length" in inspect.signature(self.pipe.__call__).parameters
+        self.arguments = arguments | ({"max_sequence_length": LENGTH} if self.takes_length else {})
+        if "PixArt" in self.kind:
+            self.arguments |= {"clean_caption": False, "use_resolution_binning": False}
+        self.cross_attention = hasattr(self.pipe, "unet") or "PixArt" in self.kind
+        self.has_pooled = self.kind in ("FluxPipeline", "StableDiffusionXLPipeline", "StableDiffusion3Pipeline")
+        self.blocks = [
+            module
+            for name, module in self.denoiser.named_modules()
+            if (
+                name.endswith("attn2")
+                if self.cross_attention
+                else name.rpartition(".")[0].endswith("transformer_blocks")
+            )
+        ]
 
-    def stock(self, *, seed, **arguments):
-        return self.pipe(generator=torch.Generator("cpu").manual_seed(seed), **arguments).images[0]
+    def stock(self, prompt, hooks=(), **changes):
+        arguments = self.arguments | changes
+        generator = torch.Generator("cpu").manual_seed(arguments.pop("seed"))
+        with ExitStack() as stack:
+            for module, hook in hooks:
+                stack.enter_context(module.register_forward_pre_hook(hook, with_kwargs=True))
+            return self.pipe(prompt=prompt, generator=generator, **arguments).images[0]
 
-    @torch.no_grad()
-    def image(self, prompt, direction, rows, pooled, *, level, clean, length, blocks=None, during=None, **arguments):
-        full = self.pipe.encode_prompt(prompt, max_sequence_length=length)[:2]
-        empty = self.pipe.encode_prompt("", max_sequence_length=length)[:2]
+    def lanes(self, prompt):
+        """For each lane: its first row, its features, its tokens and its attention mask."""
+        pipe, everything = self.pipe, slice(None)
+        if "Klein" in self.kind:
+            chat = [{"role": "user", "content": prompt}]
+            prompt = pipe.tokenizer.apply_chat_template(chat, tokenize=False, add_generation_prompt=True)
+        if self.kind in ("StableDiffusionXLPipeline", "StableDiffusion3Pipeline"):
+            split = pipe.text_encoder.config.hidden_size
+            lanes = [(0, slice(split), pipe.tokenizer, 77), (0, slice(split, None), pipe.tokenizer_2, 77)]
+            lanes += [(77, everything, pipe.tokenizer_3, LENGTH)] if hasattr(pipe, "tokenizer_3") else []
+        else:
+            lanes = [(0, everything, getattr(pipe, "tokenizer_2", pipe.tokenizer), LENGTH if self.takes_length else 77)]
+        for first, features, tokenizer, length in lanes:
+            if tokenizer is None:
+                yield first, features, [""] * length, [0] * length
+                continue
+            text = pipe.maybe_convert_prompt(prompt, tokenizer) if hasattr(pipe, "maybe_convert_prompt") else prompt
+            cut = tokenizer(text, padding="max_length", max_length=length, truncation=True)
+            yield first, features, [tokenizer.decode([token]).strip() for token in cut.input_ids], cut.attention_mask
+
+    def image(self, prompt, direction, chooses, pooled, *, level, clean, blocks=None, during=None):
+        """`chooses(lane, row, token, is_prompt)` says whether a row is in the span."""
+        cells = [
+            (first + row, features)
+            for lane, (first, features, tokens, mask) in enumerate(self.lanes(prompt))
+            for row, token in enumerate(tokens)
+            if chooses(lane, first + row, token, mask[row])
+        ]
+        full, empty = self._inputs(prompt), self._inputs("")
         if clean == "all-pads":
-            empty = self.pipe.text_encoder_2(torch.full((1, length), self.pipe.tokenizer_2.pad_token_id))[0], empty[1]
+            empty["text"] = self._inputs("", self._pads_into_encoders())["text"]
         base, donor = (full, empty) if direction == "replace" else (empty, full)
 
-        def run(text, *hooks):
-            try:
-                return self.stock(prompt_embeds=text[0], pooled_prompt_embeds=text[1], **arguments)
-            finally:
-                for hook in hooks:
-                    hook.remove()
+        def copy(target, source, name):
+            for row, features in cells:
+                if name == "text":
+                    target[row, features] = source[row, features]
+                elif name == "mask":
+                    target[..., row] = source[..., row]
 
         if level == "encoder":
-            mixed = base[0].clone()
-            mixed[:, rows] = donor[0][:, rows]
-            return run((mixed, donor[1] if pooled else base[1]))
+            for name in base:
+                copy(base[name], donor[name], name)
+            return self._run(lambda step: base | ({"pooled": donor["pooled"]} if pooled and self.has_pooled else {}))
 
-        count = len(self.blocks)
-        blocks = range(count) if blocks is None else blocks
-        during = range(arguments["num_inference_steps"]) if during is None else during
-        seen, calls = [], [0]
+        seen = {}
+        self._run(lambda step: donor, lambda call, step, block, parts: seen.update({(call, block): _cloned(parts)}))
+        patches_pooled = pooled and self.has_pooled and (blocks is None or len(blocks) == len(self.blocks))
 
-        def record(module, args, kwargs):
-            seen.append(kwargs["encoder_hidden_states"].clone())
+        def inputs(step):
+            return base | ({"pooled": donor["pooled"]} if patches_pooled and (during is None or step in during) else {})
 
-        def overwrite(module, args, kwargs):
-            step, block = divmod(calls[0], count)
-            if step in during and block in blocks:
-                kwargs["encoder_hidden_states"] = kwargs["encoder_hidden_states"].clone()
-                kwargs["encoder_hidden_states"][:, rows] = seen[calls[0]][:, rows]
-            calls[0] += 1
+        def overwrite(call, step, block, parts):
+            if (blocks is None or block in blocks) and (during is None or step in during):
+                for name in parts:
+                    copy(parts[name], seen[call, block][name], name)
+
+        return self._run(inputs, overwrite)
+
+    def _inputs(self, prompt, hooks=()):
+        """What the denoiser's conditional branch is given for this prompt."""
+        calls = []
+        self.stock(prompt, [(self.denoiser, lambda _, args, kwargs: calls.append(_cloned(_parts(kwargs)))), *hooks])
+        self._calls = len(calls)
+        return calls[0]
+
+    def _pads_into_encoders(self):
+        for suffix in ("", "_2", "_3"):
+            encoder = getattr(self.pipe, f"text_encoder{suffix}", None if suffix else getattr(self.pipe, "bert", None))
+            if encoder is not None:
+
+                def pads(_, args, kwargs, pad=getattr(self.pipe, f"tokenizer{suffix}").pad_token_id):  # noqa: B008
+                    ids = torch.full_like(args[0] if args else kwargs.pop("input_ids"), pad)
+                    return (ids,), kwargs | {"attention_mask": None}
+
+                yield encoder, pads
+
+    def _run(self, inputs, at_block=lambda *place: None):
+        """The stock pipeline, with its conditional branch given `inputs(step)`."""
+        steps, count = self.arguments["num_inference_steps"], self._calls
+        # Guided klein makes a second, negative call; PNDM repeats its first step, and Heun all but its last.
+        is_twice = "Klein" in self.kind and count == 2 * steps
+        now = {"call": -1, "block": 0}
+
+        def step():
+            return max(now["call"] - 1, 0) if count == steps + 1 else now["call"] // (1 if count == steps else 2)
+
+        def before_denoiser(_, args, kwargs):
+            now.update(call=now["call"] + 1, block=0)
+            if not (is_twice and now["call"] % 2):
+                for name, part in _parts(kwargs, fresh=True).items():
+                    part.copy_(inputs(step())[name])
             return args, kwargs
 
-        def swap_pooled(module, args, kwargs):
-            if pooled and len(blocks) == count and calls[0] // count in during:
-                kwargs["pooled_projections"] = donor[1]
+        def before_block(_, args, kwargs):
+            if not (is_twice and now["call"] % 2):
+                at_block(now["call"], step(), now["block"], _parts(kwargs, fresh=True))
+            now["block"] += 1
             return args, kwargs
 
-        run(donor, *(block.register_forward_pre_hook(record, with_kwargs=True) for block in self.blocks))
-        return run(
-            base,
-            self.pipe.transformer.register_forward_pre_hook(swap_pooled, with_kwargs=True),
-            *(block.register_forward_pre_hook(overwrite, with_kwargs=True) for block in self.blocks),
-        )
+        return self.stock("", [(self.denoiser, before_denoiser), *((block, before_block) for block in self.blocks)])
+
+
+def _parts(kwargs, *, fresh=False):
+    """Views of the conditional branch's text, mask and pooled vector. `fresh` first makes them safe to edit."""
+    added = kwargs.get("added_cond_kwargs") or {}
+    text = "hidden_states" if kwargs["encoder_hidden_states"] is None else "encoder_hidden_states"
+    places = [
+        ("text", kwargs, text),
+        ("mask", kwargs, "encoder_attention_mask"),
+        ("mask", kwargs, "attention_mask"),
+        ("pooled", kwargs, "pooled_projections"),
+        ("pooled", added, "text_embeds"),
+    ]
+    parts = {}
+    for name, holder, key in places:
+        if holder.get(key) is not None:
+            holder[key] = holder[key].clone() if fresh else holder[key]
+            parts[name] = holder[key][-1]
+    return parts
+
+
+def _cloned(parts):
+    return {name: part.clone() for name, part in parts.items()}

@@ -1,14 +1,16 @@
-"""The work of `padtone generate`."""
+"""The work of the commands that run a model."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+from rich import progress as bars
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
 from padtone_engine.models.checkpoint import open_checkpoint
 from padtone_engine.spec.errors import PadtoneError
 from padtone_engine.spec.options import Options
-from padtone_engine.spec.result import Result
+from padtone_engine.spec.result import Progress, Result
 from padtone_engine.workspace.files import png_bytes, write_atomically
 
 
@@ -18,16 +20,20 @@ def generate_to_file(options: Options, workspace: Path | None, out: Path, *, for
 
     from padtone_engine.generation.engine import Engine
 
-    console = Console(stderr=True)
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeRemainingColumn()
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("Starting", total=1)
-        result = Engine(workspace).generate(
-            options, lambda progress: bar.update(task, description=progress.stage, completed=progress.done)
-        )
+    with progress_bar() as on_progress:
+        result = Engine(workspace).generate(options, on_progress)
     _check_target(out, force=force)
     write_atomically(out, png_bytes(result.image))
     return result
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[Progress], None]]:
+    console = Console(stderr=True)
+    columns = bars.TextColumn("{task.description}", markup=False), bars.BarColumn(), bars.TimeRemainingColumn()
+    with bars.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("Starting", total=1)
+        yield lambda progress: bar.update(task, description=progress.stage, completed=progress.done or 0)
 
 
 def _check_target(out: Path, *, force: bool) -> None:

@@ -1,0 +1,97 @@
+"""Keeps one model loaded, and swaps it or rescales its LoRAs when a request needs another."""
+
+import gc
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from padtone_engine.generation.sampler import Sampler
+from padtone_engine.models.adapter import Adapter
+from padtone_engine.models.checkpoint import Checkpoint, open_checkpoint
+from padtone_engine.models.devices import choose_device, choose_dtype, free_bytes, gpu_room
+from padtone_engine.models.fingerprint import digest
+from padtone_engine.models.loading import load_model
+from padtone_engine.models.loras import find_lora, lora_name, set_scales
+from padtone_engine.models.placement import Placement, place
+from padtone_engine.spec.options import Options
+from padtone_engine.spec.request import Weights
+from padtone_engine.spec.result import Progress
+
+OnProgress = Callable[[Progress], None]
+_DONOR_SHARE_OF_FREE_MEMORY = 0.25
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """A model whose files are all here, and how it is to run."""
+
+    checkpoint: Checkpoint
+    weights: Weights
+    device: torch.device
+    lora_paths: tuple[Path, ...]
+
+    @classmethod
+    def resolve(cls, checkpoint: Checkpoint, options: Options, on_progress: OnProgress) -> "Wanted":
+        device, loras = choose_device(options.device), list(map(find_lora, options.lora))
+        if checkpoint.needs_download:
+            checkpoint.download(on_progress)
+            checkpoint = open_checkpoint(options.model)
+        if not checkpoint.has_fingerprint:
+            on_progress(Progress(f"Reading {checkpoint.name}"))
+        weights = Weights(
+            fingerprint=checkpoint.fingerprint,
+            device=device.type,
+            dtype=options.dtype or choose_dtype(device, checkpoint.parameters, checkpoint.layout.family.half_dtype),
+            quantize=options.quantize,
+            loras=tuple((digest(file), scale) for file, scale in loras),
+            alpha=checkpoint.profile.alpha if options.alpha is None else options.alpha,
+        )
+        return cls(checkpoint, weights, device, tuple(file.path for file, _ in loras))
+
+    @property
+    def files(self) -> object:
+        """All that a change of scale leaves alone."""
+        weights = self.weights
+        return weights.fingerprint, self.device, weights.dtype, weights.quantize, [file for file, _ in weights.loras]
+
+
+@dataclass
+class Loaded:
+    wanted: Wanted
+    model: Adapter
+    placement: Placement
+    donor_budget: int
+
+    def __post_init__(self) -> None:
+        self.rescale(self.wanted)
+
+    def rescale(self, wanted: Wanted) -> None:
+        """This also forgets every encoding and donor run, clean ones included."""
+        scales = {lora_name(index): scale for index, (_, scale) in enumerate(wanted.weights.loras)}
+        set_scales(self.model, scales if wanted.weights.alpha is None else scales | {"alpha": wanted.weights.alpha})
+        self.wanted, self.sampler = wanted, Sampler(self.model, wanted.checkpoint.profile, self.donor_budget)
+
+
+class ModelHolder:
+    def __init__(self) -> None:
+        self._loaded: Loaded | None = None
+
+    def get(self, wanted: Wanted, on_progress: OnProgress) -> Loaded:
+        if self._loaded is None or self._loaded.wanted.files != wanted.files:
+            on_progress(Progress(f"Loading {wanted.checkpoint.name}"))
+            self.release()
+            weights, device = wanted.weights, wanted.device
+            model = load_model(wanted.checkpoint, device, weights.dtype, weights.quantize, wanted.lora_paths)
+            placement = place(model, gpu_room(device))
+            self._loaded = Loaded(wanted, model, placement, int(free_bytes(device) * _DONOR_SHARE_OF_FREE_MEMORY))
+        elif self._loaded.wanted.weights != wanted.weights:
+            self._loaded.rescale(wanted)
+        return self._loaded
+
+    def release(self) -> None:
+        if self._loaded:
+            self._loaded = None
+            gc.collect()
+            torch.cuda.empty_cache()

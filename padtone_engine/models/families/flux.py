@@ -1,0 +1,79 @@
+"""FLUX.1: T5 rows that run through double blocks and then single blocks, and CLIP's pooled vector."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from padtone_engine.models.adapter import Adapter, Ids, LaneSpec, ReadConfig, Text, max_side, vae_factor
+from padtone_engine.models.families.flow import resolution_shift, set_flow_timesteps
+from padtone_engine.models.preparing import with_inversions
+from padtone_engine.models.schedulers import FLOW_SAMPLERS
+from padtone_engine.models.sites import Site
+from padtone_engine.spec.profile import Profile
+from padtone_engine.spec.request import Settings
+
+if TYPE_CHECKING:
+    from torch import Generator, Tensor
+
+
+class Flux(Adapter):
+    pipeline_class = "FluxPipeline"
+    lanes = (
+        LaneSpec("t5", "tokenizer_2"),
+        LaneSpec("clip", "tokenizer", rows=None, feeds_pooled=True, fixed_length=True),
+    )
+    prepare = with_inversions
+
+    @staticmethod
+    def profile(config: ReadConfig) -> Profile:
+        transformer, vae = config("transformer"), config("vae")
+        is_dev, factor = transformer.get("guidance_embeds", False), vae_factor(vae)
+        return Profile(
+            blocks=transformer["num_layers"] + transformer["num_single_layers"],
+            size_unit=2 * factor,
+            max_side=max_side(factor),
+            max_length=512,
+            samplers=tuple(FLOW_SAMPLERS),
+            # FLUX.1's own autoencoder is for 1024 pixels, whatever `sample_size` a converter left in its config.
+            side=1024 if factor == 8 and vae["latent_channels"] == 16 else vae["sample_size"],
+            length=min(config("tokenizer_2").get("model_max_length", 512), 512 if is_dev else 256),
+            steps=28 if is_dev else 4,
+            guidance=3.5 if is_dev else None,
+            negative_branch="never",
+        )
+
+    def sites(self, rows: int) -> list[Site]:
+        return [Site(block) for block in (*self.denoiser.transformer_blocks, *self.denoiser.single_transformer_blocks)]
+
+    def encode(self, lanes: Mapping[str, Ids]) -> Text:
+        # As in the stock pipeline, neither encoder gets an attention mask.
+        rows = self.networks["text_encoder_2"](lanes["t5"].ids).last_hidden_state
+        return Text(rows.to(self.dtype), self.networks["text_encoder"](lanes["clip"].ids).pooler_output)
+
+    def start(self, settings: Settings, scheduler: Any, generator: Generator) -> Tensor:
+        shape = (1, self.denoiser.config.in_channels // 4, settings.height, settings.width)
+        latents: Tensor = self.pipeline.prepare_latents(*shape, self.dtype, self.device, generator)[0]
+        shift = resolution_shift(scheduler, latents.shape[1], max_shift=1.15)
+        set_flow_timesteps(scheduler, settings.steps, shift, latents, even_sigmas=True)
+        return latents
+
+    def predict(self, settings: Settings, latents: Tensor, timestep: Tensor, text: Text) -> Tensor:
+        patch = 2 * self.pipeline.vae_scale_factor
+        grid = settings.height // patch, settings.width // patch
+        velocity: Tensor = self.denoiser(
+            hidden_states=latents,
+            timestep=timestep.expand(1).to(latents.dtype) / 1000,
+            guidance=None if settings.guidance is None else latents.new_full([1], settings.guidance),
+            pooled_projections=text.pooled,
+            encoder_hidden_states=text.rows,
+            txt_ids=latents.new_zeros(text.rows.shape[1], 3),
+            img_ids=self.pipeline._prepare_latent_image_ids(1, *grid, self.device, self.dtype),
+        ).sample
+        return velocity
+
+    def decode(self, settings: Settings, latents: Tensor) -> Tensor:
+        latents = self.pipeline._unpack_latents(
+            latents, settings.height, settings.width, self.pipeline.vae_scale_factor
+        )
+        return self.run_vae(latents / self.vae.config.scaling_factor + self.vae.config.shift_factor)

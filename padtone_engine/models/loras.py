@@ -1,0 +1,54 @@
+"""LoRA files on a loaded model. They stay unmerged, so a change of scale is instant and exactly reversible."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from padtone_engine.models.adapter import Adapter
+from padtone_engine.models.fingerprint import FileStamp, stamp
+from padtone_engine.spec.errors import PadtoneError
+from padtone_engine.spec.options import parse_lora
+
+_UP_MATRIX = re.compile(r"(lora_B|[._]up)\.(\w+\.)?weight$")
+
+
+def find_lora(text: str) -> tuple[FileStamp, float]:
+    name, scale = parse_lora(text)
+    path = Path(name).expanduser().absolute()
+    try:
+        if path.is_dir():
+            (path,) = path.glob("*.safetensors")
+        return stamp(path), scale
+    except ValueError:
+        raise PadtoneError(f"The folder {name} does not hold exactly one .safetensors file. Name the LoRA's.") from None
+    except OSError as error:
+        raise PadtoneError(f"Cannot read the LoRA {name}: {error.strerror}.") from error
+
+
+def lora_name(index: int) -> str:
+    return f"user{index}"
+
+
+def add_loras(model: Adapter, paths: Sequence[Path]) -> None:
+    for index, path in enumerate(paths):
+        source = {"pretrained_model_name_or_path_or_dict": path.parent, "weight_name": path.name}
+        tensors = model.pipeline.lora_state_dict(**source)
+        wanted = sum(bool(_UP_MATRIX.search(key)) for key in (tensors[0] if isinstance(tensors, tuple) else tensors))
+        model.pipeline.load_lora_weights(**source, adapter_name=lora_name(index))
+        # diffusers only warns about the layers that it cannot place.
+        placed = sum(lora_name(index) in layer.scaling for layer in _lora_layers(model))
+        if not placed or placed < wanted:
+            raise ValueError(f"only {placed} of the {wanted} layers in the LoRA {path.name} fit this model.")
+    if paths:
+        model.pipeline.set_adapters([lora_name(index) for index in range(len(paths))])
+
+
+def set_scales(model: Adapter, scales: Mapping[str, float]) -> None:
+    for layer in _lora_layers(model):
+        for name in scales.keys() & layer.scaling.keys():
+            layer.set_scale(name, scales[name])
+
+
+def _lora_layers(model: Adapter) -> Iterator[Any]:
+    return (layer for network in model.networks.values() for layer in network.modules() if hasattr(layer, "lora_B"))

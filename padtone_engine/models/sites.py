@@ -1,0 +1,52 @@
+"""The places where a block takes its text, and how to read and replace the text there."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+Arguments = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Site:
+    """A module that takes the text as the keyword `encoder_hidden_states`."""
+
+    module: nn.Module
+
+    def read(self, arguments: Arguments) -> Tensor:
+        text: Tensor = arguments["encoder_hidden_states"]
+        return text
+
+    def replaced(self, arguments: Arguments, text: Tensor) -> Arguments:
+        return arguments | {"encoder_hidden_states": text}
+
+
+class MaskedSite(Site):
+    """A cross-attention layer with a bias per row. The bias is read as a last feature, and so travels with its row."""
+
+    def read(self, arguments: Arguments) -> Tensor:
+        import torch
+
+        return torch.cat([super().read(arguments), arguments["attention_mask"].transpose(1, 2)], dim=-1)
+
+    def replaced(self, arguments: Arguments, text: Tensor) -> Arguments:
+        bias = text[..., -1:].transpose(1, 2).contiguous()
+        return super().replaced(arguments, text[..., :-1].contiguous()) | {"attention_mask": bias}
+
+
+@dataclass(frozen=True)
+class JoinedSite(Site):
+    """A block whose `hidden_states` are the text's rows followed by the image's."""
+
+    rows: int
+
+    def read(self, arguments: Arguments) -> Tensor:
+        text: Tensor = arguments["hidden_states"][:, : self.rows]
+        return text
+
+    def replaced(self, arguments: Arguments, text: Tensor) -> Arguments:
+        return arguments | {"hidden_states": arguments["hidden_states"].slice_scatter(text, dim=1, end=self.rows)}

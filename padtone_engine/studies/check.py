@@ -1,0 +1,102 @@
+"""Tests the method's laws on the user's own checkpoint and device, against diffusers' own pipeline."""
+
+from collections.abc import Iterator
+from typing import Any, get_args
+
+import numpy as np
+import torch
+from PIL.Image import Image
+
+from padtone_engine.generation.holder import Loaded, ModelHolder, OnProgress, Wanted
+from padtone_engine.generation.runs import seeded
+from padtone_engine.generation.sampler import Sampler
+from padtone_engine.models.checkpoint import open_checkpoint
+from padtone_engine.models.devices import memory_explained
+from padtone_engine.models.schedulers import new_scheduler
+from padtone_engine.spec.errors import PadtoneError
+from padtone_engine.spec.laws import Verdict
+from padtone_engine.spec.options import Condition, Level, Options
+from padtone_engine.spec.result import Progress
+
+PROMPT = "a red house left of a blue boat"
+_STEPS = 4
+# The mean difference allowed, of 255, where kernels need not repeat exactly. Conditions must differ by far more.
+TOLERANCE = 0.25
+_CLEARLY_DIFFERENT = 4 * TOLERANCE
+
+
+def check(
+    model: str, on_progress: OnProgress = lambda progress: None, holder: ModelHolder | None = None, **settings: Any
+) -> Iterator[Verdict]:
+    """`settings` are options such as `size`, `device` and `lora`. Nothing is read from a workspace or stored."""
+    checkpoint = open_checkpoint(model)
+    steps = settings.pop("steps", None) or min(checkpoint.profile.steps, _STEPS)
+    options = Options(model=model, prompt=PROMPT, steps=steps, **settings)
+    checkpoint.plan(options)
+    wanted = Wanted.resolve(checkpoint, options, on_progress)
+    with memory_explained(wanted.device):
+        yield from _verdicts(_Bench((holder or ModelHolder()).get(wanted, on_progress), options, on_progress))
+
+
+def _verdicts(bench: "_Bench") -> Iterator[Verdict]:
+    full, clean = bench.stock(PROMPT), bench.stock("")
+    gap = _gap(full, clean)
+    yield Verdict(law="the prompt changes the image", passed=gap >= _CLEARLY_DIFFERENT, measured=f"by {gap:.2f} of 255")
+    yield bench.same("replace none = the stock pipeline", bench.image(replace="none"), full)
+    yield bench.same("keep none = the stock empty prompt", bench.image(keep="none"), clean)
+    level: Level
+    for level in get_args(Level):
+        yield bench.same(f"keep all = full, {level} level", bench.image(keep="all", level=level), full)
+        yield bench.same(f"replace all = clean, {level} level", bench.image(replace="all", level=level), clean)
+    bench.forget()
+    pads = bench.image(keep="pads", level="diffusion")
+    yield bench.same("the donor is unchanged", bench.image(), full)
+    if bench.profile.cross_attention:
+        yield bench.same("diffusion level at every site = encoder level", pads, bench.image(keep="pads"))
+
+
+class _Bench:
+    def __init__(self, loaded: Loaded, options: Options, on_progress: OnProgress) -> None:
+        self._loaded, self._options, self._on_progress = loaded, options, on_progress
+        self._checkpoint, weights = loaded.wanted.checkpoint, loaded.wanted.weights
+        self.profile = self._checkpoint.profile
+        self._tolerance = 0.0 if (weights.device, weights.dtype) == ("cpu", "float32") else TOLERANCE
+        self._images, self._images_made = 10 + self.profile.cross_attention, 0
+        self.forget()
+
+    def forget(self) -> None:
+        self._loaded.rescale(self._loaded.wanted)
+        self._sampler: Sampler = self._loaded.sampler
+
+    def image(self, **condition: Any) -> Image:
+        tokens, settings, patch = self._checkpoint.plan(self._options.under(Condition(**condition)))
+        image, blanked = self._sampler.sample(settings, patch, tokens, self._report)
+        if blanked:
+            raise PadtoneError("The checkpoint's safety checker blanked a test image. Try another seed.")
+        self._images_made += 1
+        return image
+
+    @torch.no_grad()
+    def stock(self, prompt: str) -> Image:
+        model, settings = self._loaded.model, self._checkpoint.plan(self._options)[1]
+        own = model.pipeline.scheduler
+        model.pipeline.scheduler = new_scheduler(own, settings.sampler)
+        try:
+            with model.denoiser.register_forward_pre_hook(lambda *_: self._report(0)):
+                image = model.stock_image(settings.model_copy(update={"prompt": prompt}), seeded(settings.seed))
+        finally:
+            model.pipeline.scheduler = own
+        self._images_made += 1
+        return image
+
+    def same(self, law: str, first: Image, second: Image) -> Verdict:
+        gap = _gap(first, second)
+        measured = f"mean difference {gap:.3g} of 255, allowed {self._tolerance:g}" if gap else "identical"
+        return Verdict(law=law, passed=gap <= self._tolerance, measured=measured)
+
+    def _report(self, done: float) -> None:
+        self._on_progress(Progress("Checking", (self._images_made + done) / self._images))
+
+
+def _gap(first: Image, second: Image) -> float:
+    return float(np.abs(np.asarray(first, np.int16) - np.asarray(second, np.int16)).mean())

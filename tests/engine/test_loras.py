@@ -1,0 +1,122 @@
+import shutil
+
+import peft
+import pytest
+import torch
+from safetensors.torch import save_file
+
+from padtone_engine import PadtoneError
+from padtone_engine.generation import holder
+from tests.support.images import gap
+from tests.support.subjects import PROMPT, Subject
+
+
+def is_pad(lane, row, token, is_prompt):
+    return not is_prompt
+
+
+def save_lora(subject, folder, seed=0):
+    """A LoRA on the denoiser and on a CLIP that the pipeline has, saved by diffusers."""
+    torch.manual_seed(seed)
+    pipe = Subject(subject.model, folder).reference.pipe
+    denoiser = "unet" if hasattr(pipe, "unet") else "transformer"
+    layers = {}
+    for name, targets in {denoiser: ["to_q", "to_v"], "text_encoder": ["q_proj", "v_proj"]}.items():
+        if name == denoiser or "CLIP" in type(pipe.text_encoder).__name__:
+            network = getattr(pipe, name)
+            network.add_adapter(peft.LoraConfig(r=2, lora_alpha=2, target_modules=targets, init_lora_weights=False))
+            layers[f"{name}_lora_layers"] = peft.get_peft_model_state_dict(network)
+    pipe.save_lora_weights(folder, **layers)
+    return folder / "pytorch_lora_weights.safetensors"
+
+
+@pytest.mark.parametrize("name", ["flux-schnell", "flux-dev", "klein", "sd1", "sd2", "sdxl", "sd3", "sd3.5"])
+def test_scale_1_0_1_gives_the_first_image_again_clean_pads_included(tiny, tmp_path, monkeypatch, name):
+    subject = Subject(tiny(name), tmp_path / "workspace")
+    lora, how = save_lora(subject, tmp_path / "lora: 1"), {"keep": "pads", "level": "diffusion"}
+    plain, first = subject.image(**how), subject.image(lora=[str(lora)], **how)
+    monkeypatch.delattr(holder, "load_model")  # a new scale needs no new load
+    monkeypatch.setattr(subject.engine.workspace, "find", lambda *_: None)
+    off, half, again = (subject.image(lora=[f"{lora}:{scale}"], **how) for scale in (0, 0.5, 1))
+    assert (gap(off, plain), gap(again, first)) == (0, 0)
+    assert gap(first, plain) >= 5
+
+    subject.reference.pipe.load_lora_weights(lora, adapter_name="one")
+    for scale, image in ((1.0, first), (0.5, half)):
+        subject.reference.pipe.set_adapters("one", scale)
+        expected = subject.reference.image(PROMPT, "keep", is_pad, False, level="diffusion", clean="empty")
+        assert gap(image, expected) == 0
+
+
+def test_two_loras_add_up_and_a_rewritten_file_is_noticed(tiny, tmp_path):
+    subject = Subject(tiny("sd1"), tmp_path / "workspace")
+    files = [save_lora(subject, tmp_path / str(seed), seed) for seed in (1, 2)]
+    loras = [f"{files[0]}:0.7", f"{files[1].parent}:-1"]
+    for name, file in zip("ab", files, strict=True):
+        subject.reference.pipe.load_lora_weights(file, adapter_name=name)
+    subject.reference.pipe.set_adapters(["a", "b"], [0.7, -1.0])
+    before = subject.image(lora=loras)
+    assert gap(before, subject.reference.stock(PROMPT)) == 0
+    files[0].unlink()
+    save_lora(subject, files[0].parent, seed=3)
+    assert gap(subject.image(lora=loras), before) >= 5
+
+
+def test_a_kohya_lora_reaches_the_text_encoder(tiny, tmp_path):
+    subject, layer = Subject(tiny("sd1"), tmp_path), "lora_te_text_model_encoder_layers_0_self_attn_v_proj"
+    tensors = {
+        "lora_down.weight": torch.ones(2, 16).triu(),
+        "lora_up.weight": torch.eye(16, 2),
+        "alpha": torch.tensor(1.0),
+    }
+    save_file({f"{layer}.{name}": tensor for name, tensor in tensors.items()}, tmp_path / "k.safetensors")
+    weight = subject.reference.pipe.text_encoder.get_parameter("encoder.layers.0.self_attn.v_proj.weight")
+    weight.data += 0.5 * tensors["lora_up.weight"] @ tensors["lora_down.weight"]
+    image = subject.image(lora=[str(tmp_path / "k.safetensors")])
+    assert gap(image, subject.reference.stock(PROMPT)) <= 1 < 5 <= gap(image, subject.image())
+
+
+@pytest.mark.parametrize(("made_for", "used_on"), [("flux-schnell", "sd1"), ("sdxl", "sd1"), ("sd1", "flux-schnell")])
+def test_another_models_lora_is_refused_and_the_next_image_is_plain(tiny, tmp_path, made_for, used_on):
+    lora, subject = save_lora(Subject(tiny(made_for), tmp_path), tmp_path / "lora"), Subject(tiny(used_on), tmp_path)
+    with pytest.raises(PadtoneError, match="with its LoRA"):
+        subject.image(lora=[str(lora)])
+    assert gap(subject.image(), subject.reference.stock(PROMPT)) == 0
+
+
+@pytest.mark.parametrize("name", ["ldm", "pixart", "lavi-t5"])
+def test_families_with_no_lora_loader_say_so(tiny, tmp_path, name):
+    with pytest.raises(PadtoneError, match="no LoRA loader"):
+        Subject(tiny(name), tmp_path).image(lora=["any.safetensors"])
+
+
+@pytest.mark.parametrize("name", ["lavi-llama", "lavi-t5"])
+def test_alpha_scales_the_bridges_text_lora(tiny, tmp_path, monkeypatch, name):
+    subject, images = Subject(tiny(name), tmp_path), []
+    monkeypatch.setattr(subject.engine.workspace, "find", lambda *_: None)
+    for subject.reference.pipe.alpha in (1.0, 0.0, 0.25, 1.0):
+        images.append(subject.image(alpha=subject.reference.pipe.alpha, keep="pads"))
+        expected = subject.reference.image(PROMPT, "keep", is_pad, False, level="encoder", clean="empty")
+        assert gap(images[-1], expected) == 0
+    assert gap(images[0], images[3]) == 0 < gap(images[0], images[1])
+
+
+class _WritesOnLoad:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return open, (str(self.path), "w")
+
+
+@pytest.mark.parametrize("file", ["lora.bin", "bridge/lora_text.pt"])
+def test_code_in_a_pickle_never_runs(tiny, tmp_path, file):
+    bridge, *bases = tiny("lavi-t5").split("@")
+    shutil.copytree(bridge, tmp_path / "bridge")
+    torch.save(_WritesOnLoad(tmp_path / "ran"), tmp_path / file)
+    changes = (
+        {"lora": [str(tmp_path / file)]} if file == "lora.bin" else {"model": "@".join([f"{tmp_path}/bridge", *bases])}
+    )
+    with pytest.raises(PadtoneError, match="Cannot load"):
+        Subject(tiny("sd1"), tmp_path).image(**changes)
+    assert not (tmp_path / "ran").exists()

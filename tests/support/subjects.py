@@ -1,0 +1,26 @@
+"""A model, run both by Padtone and by the reference with the same settings."""
+
+from padtone_engine import Engine, Options
+from tests.support.reference import LENGTH, Reference
+
+PROMPT = "a red house left of a red boat"
+STEPS = 3
+
+
+class Subject:
+    def __init__(self, model, workspace, guidance=2.3, **reference_options):
+        self.model, self.engine = model, Engine(workspace)
+        stock = {"seed": 7, "num_inference_steps": STEPS, "width": 32, "height": 16, "guidance_scale": guidance}
+        self.reference = Reference(model, **stock, **reference_options)
+        self.settings = {"model": str(model), "prompt": PROMPT, "seed": 7, "steps": STEPS, "size": "32x16"}
+        self.settings |= {
+            "guidance": guidance,
+            "device": "cpu",
+            "length": LENGTH if self.reference.takes_length else None,
+        }
+
+    def options(self, **changes):
+        return Options(**self.settings | changes)
+
+    def image(self, **changes):
+        return self.engine.generate(self.options(**changes)).image
