@@ -1,6 +1,7 @@
 """Trains the denoiser of mini-flux by flow matching, as a register control."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from random import Random
 
@@ -51,7 +52,8 @@ def new_denoiser() -> FluxTransformer2DModel:
     return denoiser
 
 
-def train_denoiser(pipeline: FluxPipeline, work: Path, steps: int, scenes: int, *, compiled: bool) -> None:
+def train_denoiser(pipeline: FluxPipeline, work: Path, steps: tuple[int, int], scenes: int, *, compiled: bool) -> None:
+    """`steps` has the lengths of two stages: all noise levels, then mostly the highest, where a scene is decided."""
     examples = _encode_examples(pipeline, scenes)
     denoiser = pipeline.transformer
     # On a CPU the fused attention kernel's backward pass takes as long as the whole rest of the step.
@@ -60,12 +62,14 @@ def train_denoiser(pipeline: FluxPipeline, work: Path, steps: int, scenes: int, 
     forward = torch.compile(denoiser, dynamic=False, options={"pattern_matcher": False}, disable=not compiled)
     image_ids = pipeline._prepare_latent_image_ids(1, _GRID, _GRID, "cpu", torch.float32)
 
-    def loss_of_batch(rng: Random) -> Tensor:
+    def loss_of_batch(highest_share: float, rng: Random) -> Tensor:
         chosen = torch.randint(scenes, (_BATCH,))
         rows, pooled, may_attend = _conditioning(examples, chosen)
         latents = examples.latents[chosen].float()
         noise = torch.randn_like(latents)
         level = torch.sigmoid(0.9 + 1.3 * torch.randn(_BATCH))
+        if highest_share:
+            level = torch.where(torch.rand(_BATCH) < highest_share, 1 - 0.2 * torch.rand(_BATCH) ** 2, level)
         with torch.autocast("cpu", torch.bfloat16):
             (velocity,) = forward(
                 hidden_states=torch.lerp(latents, noise, level[:, None, None]),
@@ -79,14 +83,15 @@ def train_denoiser(pipeline: FluxPipeline, work: Path, steps: int, scenes: int, 
             )
         return functional.mse_loss(velocity.float(), noise - latents)
 
-    fit(
-        denoiser,
-        loss_of_batch,
-        steps=steps,
-        rate=2e-3,
-        checkpoint=work / "denoiser.pt",
-        use_adam=lambda name: "blocks" not in name or "norm" in name,
-    )
+    for name, count, rate, highest_share in (("denoiser", steps[0], 2e-3, 0.0), ("scenes", steps[1], 1e-3, 0.55)):
+        fit(
+            denoiser,
+            partial(loss_of_batch, highest_share),
+            steps=count,
+            rate=rate,
+            checkpoint=work / f"{name}.pt",
+            use_adam=lambda weight: "blocks" not in weight or "norm" in weight,
+        )
     denoiser.set_attention_backend("native")
 
 

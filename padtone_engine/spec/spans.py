@@ -72,18 +72,18 @@ def readable_span(selection: Selection, tokens: Tokens) -> str:
 
     take("all")
     # What holds in every lane is said once, and only the rest lane by lane.
-    for prefixed in (False, True):
-        for lane in tokens.lanes:
-            prefix, origin = (f"{lane.name}/", 0) if prefixed else ("", lane.first_row)
-            take(prefix + "prompt")
-            take(prefix + "pads")
-            for run in runs(lane.rows_in(rest)):
-                if len(run) == 1 and run.start in (lane.bos, lane.eos):
-                    take(prefix + ("bos" if run.start == lane.bos else "eos"))
-                elif run.stop <= lane.prompt_length and not any(map(lane.is_special, run)):
-                    take(prefix + json.dumps(words_of(run, lane, tokens.prompt), ensure_ascii=False))
-            for run in runs(row + origin for row in lane.rows_in(rest)):
-                take(prefix + format_range(run))
+    scopes = [("", lane) for lane in tokens.lanes] + [(f"{lane.name}/", lane) for lane in tokens.lanes]
+    for prefix, lane in scopes:
+        take(prefix + "prompt")
+        take(prefix + "pads")
+        for run in runs(lane.rows_in(rest)):
+            if len(run) == 1 and run.start in (lane.bos, lane.eos):
+                take(prefix + ("bos" if run.start == lane.bos else "eos"))
+            elif run.stop <= lane.prompt_length and not any(map(lane.is_special, run)):
+                take(prefix + json.dumps(words_of(run, lane, tokens.prompt), ensure_ascii=False))
+    for prefix, lane in scopes:
+        for run in runs(row + (0 if prefix else lane.first_row) for row in lane.rows_in(rest)):
+            take(prefix + format_range(run))
     take("pooled")
     return ",".join(parts) or "none"
 

@@ -124,7 +124,7 @@ def test_bad_options_name_the_cause(engine, change, cause):
         (lambda folder: edit_json(folder / "model_index.json", vae=["my_code", "Vae"]), "runs no checkpoint's code"),
         (lambda folder: (folder / "tokenizer_2/tokenizer.json").unlink(), "no vocabulary"),
         (lambda folder: (folder / WEIGHTS).unlink(), "Cannot load"),
-        (lambda folder: (folder / WEIGHTS).write_bytes(b"cut short"), "Cannot load"),
+        (lambda folder: (folder / WEIGHTS).write_bytes(b"cut short"), "not a whole .safetensors file"),
         (lambda folder: edit_weights(folder, lambda weights: weights.pop("proj_out.bias")), "proj_out.bias"),
         (lambda folder: edit_weights(folder, lambda weights: weights["proj_out.bias"].fill_(torch.nan)), "NaN"),
     ],

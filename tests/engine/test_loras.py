@@ -63,15 +63,18 @@ def test_two_loras_add_up_and_a_rewritten_file_is_noticed(tiny, tmp_path):
 
 
 def test_a_kohya_lora_reaches_the_text_encoder(tiny, tmp_path):
-    subject, layer = Subject(tiny("sd1"), tmp_path), "lora_te_text_model_encoder_layers_0_self_attn_v_proj"
-    tensors = {
-        "lora_down.weight": torch.ones(2, 16).triu(),
-        "lora_up.weight": torch.eye(16, 2),
-        "alpha": torch.tensor(1.0),
-    }
-    save_file({f"{layer}.{name}": tensor for name, tensor in tensors.items()}, tmp_path / "k.safetensors")
-    weight = subject.reference.pipe.text_encoder.get_parameter("encoder.layers.0.self_attn.v_proj.weight")
-    weight.data += 0.5 * tensors["lora_up.weight"] @ tensors["lora_down.weight"]
+    subject, down = Subject(tiny("sd1"), tmp_path), torch.ones(2, 16).triu()
+    tensors = {}
+    for layer in ("self_attn.v_proj", "self_attn.out_proj", "mlp.fc1"):
+        weight = subject.reference.pipe.text_encoder.get_parameter(f"encoder.layers.0.{layer}.weight")
+        up, key = torch.eye(len(weight), 2), f"lora_te_text_model_encoder_layers_0_{layer.replace('.', '_')}"
+        tensors |= {
+            f"{key}.lora_up.weight": up,
+            f"{key}.lora_down.weight": down.clone(),
+            f"{key}.alpha": torch.tensor(1.0),
+        }
+        weight.data += 0.5 * up @ down  # alpha over rank
+    save_file(tensors, tmp_path / "k.safetensors")
     image = subject.image(lora=[str(tmp_path / "k.safetensors")])
     assert gap(image, subject.reference.stock(PROMPT)) <= 1 < 5 <= gap(image, subject.image())
 
