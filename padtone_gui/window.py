@@ -25,7 +25,7 @@ from padtone_gui.panels.status import NoticeBar, StatusBar
 from padtone_gui.picture import Lens
 from padtone_gui.state.experiment import Experiment
 from padtone_gui.theme import DARK, LIGHT, apply_theme, theme_of
-from padtone_gui.widgets import Line, button
+from padtone_gui.widgets import Line, Scrolled, button
 
 _Area = Qt.DockWidgetArea
 
@@ -109,12 +109,15 @@ class Window(QMainWindow):
         top_layout.addWidget(self.selection)
         top.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Fixed)
         self._dock("Prompt", top, _Area.TopDockWidgetArea)
+        left = QWidget()
+        left_layout = QVBoxLayout(left)
+        left_layout.setContentsMargins(0, 0, 0, 0)
+        left_layout.addWidget(Scrolled(self.controls), 1000)
+        left_layout.addWidget(self.history, 1)
         self.docks = [
-            self._dock("Settings", self.controls, _Area.LeftDockWidgetArea),
-            self._dock("History", self.history, _Area.LeftDockWidgetArea),
+            self._dock("Settings and history", left, _Area.LeftDockWidgetArea),
             self._dock("Inspector", self.inspector, _Area.RightDockWidgetArea),
         ]
-        self.controls.setSizePolicy(top.sizePolicy())
 
         hint = Line("muted")
         hint.say("Each row shares its starting noise. Ctrl+wheel zooms all images.")
@@ -150,7 +153,7 @@ class Window(QMainWindow):
         return dock
 
     def _size_docks(self) -> None:
-        self.resizeDocks(self.docks[::2], [236, max(250, self.width() // 5)], Qt.Orientation.Horizontal)
+        self.resizeDocks(self.docks, [236, max(250, self.width() // 5)], Qt.Orientation.Horizontal)
 
     def _ask_png(self, title: str, name: str) -> Path | None:
         dialog = QFileDialog(self, title, name, "PNG image (*.png)")

@@ -141,5 +141,8 @@ def _explained(hub_id: str) -> Iterator[None]:
     except Exception as error:  # the hub's client passes on the errors of whichever HTTP library it uses
         if constants.HF_HUB_OFFLINE:
             raise PadtoneError(f"{hub_id} is not all on this machine, and offline mode is on. Turn it off.") from error
-        cause = " ".join(str(error).split())
-        raise PadtoneError(f"{hub_id} is no folder here, and fetching it from the hub failed: {cause}") from error
+        cause = str(error.__cause__ or error).strip().partition("\n")[0].rstrip(".")
+        raise PadtoneError(
+            f"{hub_id} is no folder here, and fetching it from the hub failed ({cause}). Check the name and the "
+            "connection, and that you have accepted its licence and run: hf auth login"
+        ) from error

@@ -116,7 +116,7 @@ def _ends(tokenizer: Any, ids: list[int], added: list[int]) -> tuple[int | None,
 
 def _labels(tokenizer: Any, ids: list[int], added: list[int]) -> tuple[str, ...]:
     names = dict(zip(_ends(tokenizer, ids, added), ("BOS", "EOS"), strict=True))
-    texts = (tokenizer.convert_tokens_to_string([token]) for token in tokenizer.convert_ids_to_tokens(ids))
+    texts = (tokenizer.decode([token]) for token in ids)
     return tuple(names.get(row) or text.replace("\n", "⏎").strip() or "␣" for row, text in enumerate(texts))
 
 

@@ -12,6 +12,7 @@ DARK_COLOURS: dict[Role, str] = {"prompt": "#56B4E9", "pads": "#E69F00", "clean"
 LIGHT_COLOURS: dict[Role, str] = {"prompt": "#0072B2", "pads": "#D55E00", "clean": "#8A8F98"}
 _ROWS_END = 0.92
 _POOLED_START = 0.94
+_THINNEST = 0.012  # so that one row among hundreds still shows
 
 
 class Bar(NamedTuple):
@@ -25,7 +26,10 @@ class Bar(NamedTuple):
 
 
 def miniature_strip(patch: Patch | None, tokens: Tokens) -> list[Bar]:
-    """The rows as the denoiser sees them, then the pooled vector. Lanes that share rows are stacked."""
+    """The rows as the denoiser sees them, then the pooled vector. Lanes that share rows are stacked.
+
+    Paint them in the order given, which puts the thin ones on top.
+    """
     cleaned = cleaned_positions(patch, tokens)
     row_width = (_ROWS_END if tokens.pooled else 1) / tokens.rows
     bars = []
@@ -37,8 +41,10 @@ def miniature_strip(patch: Patch | None, tokens: Tokens) -> list[Bar]:
         ]
         for role, group in groupby(roles):
             count, height = len(list(group)), 1 / len(sharing)
-            bars.append(Bar(start * row_width, sharing.index(lane) * height, count * row_width, height, role))
+            bars.append(
+                Bar(start * row_width, sharing.index(lane) * height, max(count * row_width, _THINNEST), height, role)
+            )
             start += count
     if tokens.pooled:
         bars.append(Bar(_POOLED_START, 0, 1 - _POOLED_START, 1, "clean" if POOLED in cleaned else "prompt"))
-    return bars
+    return sorted(bars, key=lambda bar: -bar.width)

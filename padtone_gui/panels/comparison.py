@@ -20,7 +20,7 @@ _LEFT, _RIGHT, _CENTRE = Qt.AlignmentFlag.AlignLeft, Qt.AlignmentFlag.AlignRight
 class Comparison(QWidget):
     def __init__(self, lens: Lens) -> None:
         super().__init__(accessibleName="Chosen image")
-        self.setMinimumSize(200, 170)
+        self.setMinimumSize(200, 110)
         self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
         self._lens = lens
         self._showing: object = None

@@ -193,9 +193,7 @@ class Grid(QAbstractScrollArea):
         if condition and described and self._controller.is_described and column.cells[0].wanted:
             for x, y, width, height, role in miniature_strip(column.patch, described.tokens):
                 left = rect.x() + x * rect.width()
-                theme.paint_role(
-                    painter, QRectF(left, _HEADER - 14 + 8 * y, max(1, width * rect.width()), 8 * height), role
-                )
+                theme.paint_role(painter, QRectF(left, _HEADER - 14 + 8 * y, width * rect.width(), 8 * height), role)
 
     def _unpin(self, column: BoardColumn) -> None:
         if column.column.kind == "pinned":
@@ -246,6 +244,6 @@ class Grid(QAbstractScrollArea):
 def _draw_fitted(painter: QPainter, rect: QRectF, text: str) -> None:
     """On one line, or on two if the rectangle has room, and cut short only then."""
     metrics, width = painter.fontMetrics(), int(rect.width())
-    two_lines = metrics.horizontalAdvance(text) > width and rect.height() >= 2 * metrics.ascent()
+    two_lines = metrics.horizontalAdvance(text) > width - 2 and rect.height() >= 2 * metrics.ascent()
     lines = [metrics.elidedText(line, Qt.TextElideMode.ElideMiddle, width) for line in text.split(" ", two_lines)]
     painter.drawText(rect, Qt.AlignmentFlag.AlignHCenter | Qt.AlignmentFlag.AlignBottom, "\n".join(lines))

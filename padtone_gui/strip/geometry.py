@@ -9,7 +9,7 @@ from padtone_engine.spec.tokens import Lane
 
 PAD_CHIP_WIDTH = 34.0
 _MIN_CHIP_WIDTH = 24.0
-_MIN_TICK_WIDTH = 1.0
+_MIN_TICK_WIDTH = 0.4
 _CHIP_MARGIN = 16.0
 
 

@@ -75,7 +75,7 @@ class StripPainter:
         gap = min(1.5, rect.width() / 6) if rect.width() >= 2 else 0
         rect = rect.adjusted(gap, 0, -gap, 0)
         is_clean = position in self._marks.cleaned
-        self._painter.setRenderHint(QPainter.RenderHint.Antialiasing, rect.width() > 6)
+        self._painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         self._theme.paint_role(self._painter, rect, "clean" if is_clean else role, 4 if rect.width() > 6 else 0)
         if label:
             self._painter.setFont(self._special if special else self._small if role == "pads" else self._font)

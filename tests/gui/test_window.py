@@ -140,14 +140,14 @@ def test_work_and_history_survive_a_restart_and_follow_other_programs(open_windo
     first.drag(6, 7)
     first.settle()
     first.window.switch_theme()
-    first.window.docks[2].hide()
+    first.window.docks[1].hide()
     first.window.close()
 
     user = open_window()
     user.settle()
     assert user.controller.experiment == first.controller.experiment
     assert all(cell.shown.reused for column in user.controller.board.columns for cell in column.cells)
-    assert not user.window.docks[2].isVisible()
+    assert not user.window.docks[1].isVisible()
     assert user.window.palette().window().color().name() == "#fafafa"
 
     options = Options(model="mini-flux", prompt="a tree", keep="0:2", level="diffusion", during="1:3", seed=2**32 - 1)

@@ -103,7 +103,9 @@ def klein(*, distilled):
         axes_dims_rope=(4, 4, 4, 4),
         guidance_embeds=False,
     )
-    transformer.context_embedder.weight.data /= 10  # or the blocks' updates would vanish beside the encoder's rows
+    transformer.context_embedder.weight.data /= 30  # or the blocks' updates would vanish beside the encoder's rows
+    for name, weight in transformer.named_parameters():
+        weight.data *= 3 if "modulation" in name else 1
     autoencoder = vae(kind=diffusers.AutoencoderKLFlux2)
     autoencoder.bn.running_mean.normal_()
     autoencoder.bn.running_var.uniform_(0.5, 2)

@@ -1,6 +1,7 @@
 """A model, run both by Padtone and by the reference with the same settings."""
 
 from padtone_engine import Engine, Options
+from tests.support.pipelines import MINI_FLUX
 from tests.support.reference import LENGTH, Reference
 
 PROMPT = "a red house left of a red boat"
@@ -10,9 +11,10 @@ STEPS = 3
 class Subject:
     def __init__(self, model, workspace, guidance=2.3, **reference_options):
         self.model, self.engine = model, Engine(workspace)
-        stock = {"seed": 7, "num_inference_steps": STEPS, "width": 32, "height": 16, "guidance_scale": guidance}
+        width, height = (64, 56) if model == MINI_FLUX else (32, 16)
+        stock = {"seed": 7, "num_inference_steps": STEPS, "width": width, "height": height, "guidance_scale": guidance}
         self.reference = Reference(model, **stock, **reference_options)
-        self.settings = {"model": str(model), "prompt": PROMPT, "seed": 7, "steps": STEPS, "size": "32x16"}
+        self.settings = {"model": str(model), "prompt": PROMPT, "seed": 7, "steps": STEPS, "size": f"{width}x{height}"}
         self.settings |= {
             "guidance": guidance,
             "device": "cpu",
