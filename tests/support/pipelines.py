@@ -91,7 +91,7 @@ def klein(*, distilled):
     tokenizer = vocabularies.chat()
     shape = {"intermediate_size": 8, "num_attention_heads": 1, "num_key_value_heads": 1, "head_dim": 8}
     config = transformers.Qwen3Config(
-        vocab_size=len(tokenizer), hidden_size=8, num_hidden_layers=28, initializer_range=0.3, **shape
+        vocab_size=len(tokenizer), hidden_size=8, num_hidden_layers=28, initializer_range=0.12, **shape
     )
     transformer = diffusers.Flux2Transformer2DModel(
         in_channels=16,
@@ -103,14 +103,12 @@ def klein(*, distilled):
         axes_dims_rope=(4, 4, 4, 4),
         guidance_embeds=False,
     )
-    transformer.context_embedder.weight.data /= 30  # or the blocks' updates would vanish beside the encoder's rows
-    for name, weight in transformer.named_parameters():
-        weight.data *= 3 if "modulation" in name else 1
     autoencoder = vae(kind=diffusers.AutoencoderKLFlux2)
     autoencoder.bn.running_mean.normal_()
     autoencoder.bn.running_var.uniform_(0.5, 2)
     scheduler = diffusers.FlowMatchEulerDiscreteScheduler(use_dynamic_shifting=True)
     encoder = transformers.Qwen3ForCausalLM(config)
+    encoder.model.embed_tokens.weight.data.normal_()
     return diffusers.Flux2KleinPipeline(scheduler, autoencoder, encoder, tokenizer, responsive(transformer), distilled)
 
 
