@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QDockWidget, QFileDialog, QHBoxLayout, QMainWindow
 
 from padtone_engine.spec.errors import PadtoneError
 from padtone_engine.spec.result import Result
+from padtone_engine.workspace.files import typed_path
 from padtone_engine.workspace.store import HistoryEntry, default_folder
 from padtone_gui.controller import Controller, Notice
 from padtone_gui.engine.messages import Event, ExportGrid, Failed, OpenEntry, Saved, SaveImage
@@ -39,7 +40,7 @@ class Window(QMainWindow):
         experiment = Experiment()
         with suppress(ValidationError, PadtoneError):
             experiment = Experiment.model_validate_json(str(settings.value("experiment", "{}")))
-        folder = (workspace or default_folder()).expanduser().absolute()
+        folder = typed_path(workspace or default_folder()).absolute()
         self.controller = Controller(experiment, folder, live=bool(settings.value("live", True, bool)))
         # A history entry's own image, which needs no model. It is inspected until the user moves on.
         self._opened: Result | None = None

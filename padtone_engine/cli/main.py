@@ -1,7 +1,6 @@
 """The commands. Each imports what it needs when it runs, so that none waits for another's libraries."""
 
 import json
-import os
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,6 +10,7 @@ from rich.console import Console
 from rich.table import Table
 
 from padtone_engine.spec.errors import PadtoneError
+from padtone_engine.spec.quiet import quieten_libraries
 
 app = typer.Typer(
     help="Study what prompt and padding tokens do in text-to-image models.",
@@ -160,8 +160,7 @@ def _say(messages: list[str]) -> None:
 
 
 def main() -> None:
-    for library in ("TRANSFORMERS", "DIFFUSERS"):
-        os.environ.setdefault(f"{library}_VERBOSITY", "critical")
+    quieten_libraries()
     try:
         app()
     except PadtoneError as error:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from padtone_engine.generation.holder import ModelHolder, OnProgress, Wanted
 from padtone_engine.models.checkpoint import open_checkpoint
-from padtone_engine.models.devices import hardware_name, memory_explained
+from padtone_engine.models.devices import failures_explained, hardware_name
 from padtone_engine.spec.options import Options
 from padtone_engine.spec.request import Request
 from padtone_engine.spec.result import GENERATING, Progress, Provenance, Result
@@ -34,7 +34,7 @@ class Engine:
 
         result = self.workspace.find(request.key, options)
         if result is None:
-            with memory_explained(wanted.device):
+            with failures_explained(wanted.device):
                 loaded = self.models.get(wanted, on_progress)
                 started = time.perf_counter()
                 image, blanked = loaded.sampler.sample(

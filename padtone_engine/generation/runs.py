@@ -28,7 +28,7 @@ class Run:
             self._scheduler = new_scheduler(model.pipeline.scheduler, settings.sampler)
             self._latents = model.start(settings, self._scheduler, generator)
         except (ValueError, NotImplementedError) as error:
-            raise PadtoneError(f"The sampler cannot run {settings.steps} steps on this model: {error}") from error
+            raise PadtoneError(f"The sampler cannot run this model for {settings.steps} steps: {error}") from error
         self._step_options = (
             {"generator": generator} if "generator" in inspect.signature(self._scheduler.step).parameters else {}
         )

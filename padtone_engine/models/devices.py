@@ -1,6 +1,7 @@
 """Chooses where and in what precision a model runs."""
 
 import platform
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,6 +11,7 @@ import torch
 from padtone_engine.spec.errors import OutOfMemoryError, PadtoneError
 from padtone_engine.spec.options import Dtype
 
+_BFLOAT16_FROM = 8  # older cards only emulate it
 _SMALL_PARAMETERS = 10**8
 _FLOAT32_SHARE_OF_MAIN_MEMORY = 0.6
 
@@ -30,7 +32,7 @@ def choose_dtype(device: torch.device, parameters: int, half: Dtype) -> Dtype:
     if device.type == "cpu":
         fits = 4 * parameters <= _FLOAT32_SHARE_OF_MAIN_MEMORY * psutil.virtual_memory().total
         return "float32" if fits else "bfloat16"
-    return "float16" if device.type == "cuda" and not torch.cuda.is_bf16_supported() else half
+    return "float16" if device.type == "cuda" and torch.cuda.get_device_capability(device)[0] < _BFLOAT16_FROM else half
 
 
 def hardware_name(device: torch.device) -> str:
@@ -60,10 +62,12 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 
 @contextmanager
-def memory_explained(device: torch.device) -> Iterator[None]:
+def failures_explained(device: torch.device) -> Iterator[None]:
     try:
         yield
     except Exception as error:
+        if isinstance(error, RuntimeError) and re.search("shapes cannot be multiplied|must match the size", str(error)):
+            raise PadtoneError(f"The model's components do not fit each other or this size: {error}") from error
         if not is_out_of_memory(error):
             raise
         raise OutOfMemoryError(

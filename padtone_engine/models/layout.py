@@ -16,6 +16,7 @@ from padtone_engine.models.parts import Part
 from padtone_engine.spec.catalogue import catalogue_entry, list_models
 from padtone_engine.spec.errors import PadtoneError
 from padtone_engine.spec.resources import RESOURCES
+from padtone_engine.workspace.files import typed_path
 
 INDEX = "model_index.json"
 _HUB_PATH = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:/(\w+))?")
@@ -64,12 +65,14 @@ def find_layout(model: str, *, refresh: bool = False) -> Layout:
         return replace(layout, name=model, parts=parts, catalogue_name=entry.name)
     # A path may itself hold an @.
     pieces = model.split("@")
-    count = next((n for n in range(len(pieces), 0, -1) if Path("@".join(pieces[:n])).expanduser().exists()), 1)
-    return _from_source("@".join(pieces[:count]), pieces[count:], refresh)
+    count = next((n for n in range(len(pieces), 0, -1) if typed_path("@".join(pieces[:n])).exists()), 1)
+    source = "@".join(pieces[:count])
+    entry = catalogue_entry(source)
+    return _from_source(entry.source if entry and entry.source and pieces[count:] else source, pieces[count:], refresh)
 
 
 def _from_source(source: str, bases: list[str], refresh: bool) -> Layout:
-    path, on_hub = Path(source).expanduser(), _HUB_PATH.fullmatch(source)
+    path, on_hub = typed_path(source), _HUB_PATH.fullmatch(source)
     if path.is_file():
         return _single_file(path.absolute(), bases, refresh)
     if source and (path / LaviBridge.lora_files[0]).exists():
@@ -119,9 +122,13 @@ def _single_file(path: Path, bases: list[str], refresh: bool) -> Layout:
     held = single_file.networks_in(path, shapes, {part.name: part.class_name for part in base.parts})
     # As in diffusers, a single file does not borrow its base's safety checker.
     parts = (part for part in base.parts if part.name not in ("safety_checker", "feature_extractor"))
+    if "ztsnr" in shapes:  # SD1's own scheduler cannot reach zero SNR
+        parts = (
+            replace(part, class_name="EulerDiscreteScheduler") if part.name == "scheduler" else part for part in parts
+        )
     return replace(
         base,
-        name=f"{path}@{base.name}" if bases else str(path),
+        name=f"{path}@{base.name}",
         parts=tuple(replace(part, in_single_file=part.name in held) for part in parts),
         file=path,
         scheduler_changes=single_file.scheduler_changes(shapes),
@@ -135,7 +142,7 @@ def _bridge(name: str, repo: Repo, folder: str, bases: list[str], refresh: bool)
     if len(bases) not in (0, 2) or not (bases or widths["in_dim"] in LaviBridge.text_models):
         raise PadtoneError(f"Name the two models that {name} bridges, as in FOLDER@LANGUAGE_MODEL@STABLE_DIFFUSION.")
     text_name, image_name = bases or (LaviBridge.text_models[widths["in_dim"]], LaviBridge.image_model)
-    if (path := Path(text_name).expanduser()).is_dir():
+    if (path := typed_path(text_name)).is_dir():
         text_name, text = str(path.resolve()), Repo(path.resolve())
     else:
         text = open_hub_repo(text_name, "config.json", _TEXT_MODEL_FILES, refresh=refresh)

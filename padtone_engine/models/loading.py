@@ -31,7 +31,7 @@ def load_model(
     try:
         with _without_progress_bars():
             networks = _load_networks(layout, torch_dtype)
-            model = layout.family(_assemble(checkpoint, networks), networks, device, torch_dtype)
+            model = layout.family(_assemble(checkpoint, networks, device), networks, device, torch_dtype)
             model.finish_loading({part.name: part.path for part in layout.parts})
             add_loras(model, loras)
             if quantize:
@@ -89,7 +89,7 @@ def _refuse_missing(name: str, missing: list[str]) -> None:
         raise ValueError(f"{name} lacks {len(missing)} of its weights, such as {missing[0]}.")
 
 
-def _assemble(checkpoint: Checkpoint, networks: dict[str, Any]) -> Any:
+def _assemble(checkpoint: Checkpoint, networks: dict[str, Any], device: torch.device) -> Any:
     layout = checkpoint.layout
     given = {name: value for name, value in layout.config("").items() if not isinstance(value, list)}
     given |= {**networks, **checkpoint.tokenizers.by_part, **layout.family.pipeline_options}
@@ -99,7 +99,9 @@ def _assemble(checkpoint: Checkpoint, networks: dict[str, Any]) -> Any:
         given["feature_extractor"] = import_module("transformers").CLIPImageProcessorPil.from_pretrained(part.path)
     takes = inspect.signature(_pipeline_class(layout)).parameters
     required = {name: None for name, parameter in takes.items() if parameter.default is parameter.empty}
-    pipeline = _pipeline_class(layout)(**required | {name: value for name, value in given.items() if name in takes})
+    # diffusers would guess the device from the first network, which may be offloaded.
+    pinned = type(layout.family.pipeline_class, (_pipeline_class(layout),), {"_execution_device": device})
+    pipeline = pinned(**required | {name: value for name, value in given.items() if name in takes})
     pipeline.set_progress_bar_config(disable=True)
     return pipeline
 

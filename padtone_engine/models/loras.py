@@ -7,15 +7,19 @@ from typing import Any
 
 from padtone_engine.models.adapter import Adapter
 from padtone_engine.models.fingerprint import FileStamp, stamp
+from padtone_engine.models.single_file import read_shapes
 from padtone_engine.spec.errors import PadtoneError
 from padtone_engine.spec.options import parse_lora
+from padtone_engine.workspace.files import typed_path
 
 _UP_MATRIX = re.compile(r"(lora_B|[._]up)\.(\w+\.)?weight$")
+# diffusers would load the rest of such a file without these: DoRA's magnitudes, T5's layers and whole-weight changes.
+_DROPPED = re.compile(r"dora_scale|^lora_te3_|t5xxl|\.diff(_b)?$")
 
 
 def find_lora(text: str) -> tuple[FileStamp, float]:
     name, scale = parse_lora(text)
-    path = Path(name).expanduser().absolute()
+    path = typed_path(name).absolute()
     try:
         if path.is_dir():
             (path,) = path.glob("*.safetensors")
@@ -31,7 +35,12 @@ def lora_name(index: int) -> str:
 
 
 def add_loras(model: Adapter, paths: Sequence[Path]) -> None:
+    import torch
+
     for index, path in enumerate(paths):
+        keys = read_shapes(path) if path.suffix == ".safetensors" else torch.load(path, "meta", weights_only=True)
+        if dropped := next(filter(_DROPPED.search, keys), None):
+            raise ValueError(f"diffusers would leave out part of {path.name}, such as {dropped}.")
         source = {"pretrained_model_name_or_path_or_dict": path.parent, "weight_name": path.name}
         tensors = model.pipeline.lora_state_dict(**source)
         wanted = sum(bool(_UP_MATRIX.search(key)) for key in (tensors[0] if isinstance(tensors, tuple) else tensors))

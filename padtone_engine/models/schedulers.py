@@ -1,10 +1,17 @@
 """The samplers that can be chosen by name, each a diffusers scheduler."""
 
+import inspect
+from copy import deepcopy
 from importlib import import_module
 from typing import Any
 
 _DPM = {"algorithm_type": "dpmsolver++", "solver_order": 2}
 _FLOW = {"use_flow_sigmas": True, "prediction_type": "flow_prediction"}
+# A sampler's name says which sigmas it takes, whatever the checkpoint was saved with.
+_PLAIN_SIGMAS = dict.fromkeys(
+    ("use_karras_sigmas", "use_exponential_sigmas", "use_beta_sigmas", "use_lu_lambdas"), False
+)
+_ZERO_SNR = "rescale_betas_zero_snr"
 Samplers = dict[str, tuple[str, dict[str, Any]]]
 
 NOISE_SAMPLERS: Samplers = {
@@ -27,12 +34,20 @@ FLOW_SAMPLERS: Samplers = {
 def new_scheduler(own: Any, sampler: str | None) -> Any:
     """A fresh scheduler with the noise schedule of the checkpoint's `own`."""
     if sampler is None:
-        return type(own).from_config(own.config)
+        return deepcopy(own)  # from_config would undo what the pipeline corrected in an old configuration
     is_flow = type(own).__name__.startswith("FlowMatch") or own.config.get("use_flow_sigmas")
     class_name, changes = (FLOW_SAMPLERS if is_flow else NOISE_SAMPLERS)[sampler]
     if changes.get("use_flow_sigmas") and "shift" in own.config:
         changes = changes | {"flow_shift": own.config.shift}
-    return getattr(import_module("diffusers"), class_name).from_config(own.config, **changes)
+    scheduler_class = getattr(import_module("diffusers"), class_name)
+    if own.config.get(_ZERO_SNR) and _ZERO_SNR not in inspect.signature(scheduler_class).parameters:
+        raise ValueError(f"{sampler} lacks the zero terminal SNR that it was trained with.")
+    return scheduler_class.from_config(own.config, **_PLAIN_SIGMAS | changes)
+
+
+def noise_samplers(scheduler: dict[str, Any]) -> tuple[str, ...]:
+    """An EDM checkpoint has no beta schedule for another sampler to take over."""
+    return () if "EDM" in scheduler["_class_name"] else tuple(NOISE_SAMPLERS)
 
 
 def steps_of_calls(scheduler: Any, steps: int) -> list[int]:

@@ -66,5 +66,7 @@ def networks_in(path: Path, shapes: Shapes, parts: dict[str, str]) -> set[str]:
 
 def scheduler_changes(shapes: Shapes) -> tuple[tuple[str, object], ...]:
     """v-prediction fine-tunes mark themselves with empty tensors."""
-    marks = {"v_pred": ("prediction_type", "v_prediction"), "ztsnr": ("rescale_betas_zero_snr", True)}
-    return tuple(change for mark, change in marks.items() if mark in shapes)
+    changes: dict[str, object] = {"prediction_type": "v_prediction"} if "v_pred" in shapes else {}
+    if "ztsnr" in shapes:  # only trailing timesteps start at pure noise
+        changes |= {"rescale_betas_zero_snr": True, "timestep_spacing": "trailing"}
+    return tuple(changes.items())

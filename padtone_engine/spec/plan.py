@@ -18,7 +18,8 @@ def plan_settings(options: Options, profile: Profile, tokens: Tokens) -> Setting
             f"each side must be a multiple of {unit}, from {unit} to {most}."
         )
     if options.sampler not in (None, *profile.samplers):
-        raise PadtoneError(f"This model has no sampler {options.sampler!r:.40}. It has: {', '.join(profile.samplers)}.")
+        names = ", ".join(profile.samplers) or "only its own"
+        raise PadtoneError(f"This model has no sampler {options.sampler!r:.40}. It has: {names}.")
     if options.lora and not profile.takes_lora:
         raise PadtoneError("diffusers has no LoRA loader for this kind of model.")
     if options.alpha is not None and profile.alpha is None:

@@ -11,7 +11,7 @@ from padtone_engine.generation.holder import Loaded, ModelHolder, OnProgress, Wa
 from padtone_engine.generation.runs import seeded
 from padtone_engine.generation.sampler import Sampler
 from padtone_engine.models.checkpoint import open_checkpoint
-from padtone_engine.models.devices import memory_explained
+from padtone_engine.models.devices import failures_explained
 from padtone_engine.models.schedulers import new_scheduler
 from padtone_engine.spec.errors import PadtoneError
 from padtone_engine.spec.laws import Verdict
@@ -34,7 +34,7 @@ def check(
     options = Options(model=model, prompt=PROMPT, steps=steps, **settings)
     checkpoint.plan(options)
     wanted = Wanted.resolve(checkpoint, options, on_progress)
-    with memory_explained(wanted.device):
+    with failures_explained(wanted.device):
         yield from _verdicts(_Bench((holder or ModelHolder()).get(wanted, on_progress), options, on_progress))
 
 

@@ -10,6 +10,11 @@ from PIL.Image import Image
 from padtone_engine.spec.errors import PadtoneError
 
 
+def typed_path(text: str | Path) -> Path:
+    """With `~` expanded. `Path.expanduser` would raise for an unknown user."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111
+
+
 def write_atomically(path: Path, content: bytes) -> None:
     partial = path.with_name(f".{uuid4().hex}.partial")
     try:

@@ -14,7 +14,7 @@ from padtone_engine.spec.options import Options
 from padtone_engine.spec.request import Request
 from padtone_engine.spec.result import Provenance, Result
 from padtone_engine.spec.tokens import Tokens
-from padtone_engine.workspace.files import png_bytes, write_atomically
+from padtone_engine.workspace.files import png_bytes, typed_path, write_atomically
 
 FORMAT_VERSION = 1
 INDEX_NAME = "padtone.sqlite"
@@ -56,7 +56,7 @@ def default_folder() -> Path:
 
 class Workspace:
     def __init__(self, folder: str | Path | None = None) -> None:
-        self.folder = (default_folder() if folder is None else Path(folder).expanduser()).absolute()
+        self.folder = (default_folder() if folder is None else typed_path(folder)).absolute()
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:

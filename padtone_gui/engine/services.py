@@ -3,10 +3,10 @@
 The reader has a process of its own so that the strip and the history never wait behind an image.
 """
 
-import os
 from contextlib import suppress
 
 from padtone_engine.spec.errors import ImageError, PadtoneError
+from padtone_engine.spec.quiet import quieten_libraries
 from padtone_engine.spec.result import GENERATING, Progress
 from padtone_engine.workspace.files import png_bytes, write_atomically
 from padtone_engine.workspace.store import Workspace
@@ -15,12 +15,12 @@ from padtone_gui.engine.child import Send, Service
 
 
 def start_reader() -> Service:
-    _quieten_libraries()
+    quieten_libraries()
     return _read
 
 
 def start_generator() -> Service:
-    _quieten_libraries()
+    quieten_libraries()
     from padtone_engine.generation.engine import Engine
     from padtone_engine.generation.holder import ModelHolder
     from padtone_engine.models.loading import import_families
@@ -76,10 +76,3 @@ def _read(job: object, send: Send) -> None:
         case messages.SaveImage(result, path):
             write_atomically(path, png_bytes(result.image))
             send(messages.Saved(path))
-
-
-def _quieten_libraries() -> None:
-    for library in ("TRANSFORMERS", "DIFFUSERS"):
-        os.environ.setdefault(f"{library}_VERBOSITY", "error")
-    # A windowed program may have no terminal to draw bars on.
-    os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"

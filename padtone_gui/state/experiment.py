@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from pydantic import Field
+
 from padtone_engine.spec.catalogue import list_models
 from padtone_engine.spec.errors import PadtoneError
 from padtone_engine.spec.frozen import Frozen
@@ -32,7 +34,7 @@ class Experiment(Frozen):
     during: str | None = None
     clean: Clean = "empty"
     pinned: tuple[Condition, ...] = ()
-    seeds: tuple[int, ...] = (0, 1, 2)
+    seeds: tuple[int, ...] = Field(default=(0, 1, 2), min_length=1)
     steps: int | None = None
     size: str | None = None
     guidance: float | None = None

@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import diffusers
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -18,6 +19,7 @@ from tests.support import original_formats as original
 from tests.support.commands import padtone
 from tests.support.hub import serving
 from tests.support.images import gap
+from tests.support.pipelines import clip
 from tests.support.subjects import PROMPT, Subject
 
 _TO_K = "model.diffusion_model.middle_block.1.transformer_blocks.0.attn2.to_k.weight"
@@ -171,3 +173,21 @@ def test_hub_models_fetch_only_the_files_that_they_run(tiny, tmp_path, monkeypat
     fetched = {path for _, path in hub.requests if path.endswith((".safetensors", ".bin", ".pt", ".ckpt"))}
     assert len(fetched) == 6 + 4
     assert not [path for path in fetched if any(word in path for word in ("llama2", "fp16", ".bin", "encoder_3"))]
+
+
+def test_a_zero_snr_file_starts_from_pure_noise(tiny, tmp_path):
+    subject, file = Subject(tiny("sd1"), tmp_path), tmp_path / "z.safetensors"
+    pipe, model = subject.reference.pipe, f"{file}@{subject.model}"
+    save_file(dict(sd_tensors(pipe)) | {"v_pred": torch.zeros(0), "ztsnr": torch.zeros(0)}, file)
+    changes = {"prediction_type": "v_prediction", "rescale_betas_zero_snr": True, "timestep_spacing": "trailing"}
+    pipe.scheduler = diffusers.EulerDiscreteScheduler.from_config(pipe.scheduler.config, **changes)
+    assert gap(subject.image(model=model), subject.reference.stock(PROMPT)) == 0
+    with pytest.raises(PadtoneError, match="zero terminal SNR"):
+        subject.image(model=model, sampler="pndm")
+
+
+def test_components_that_do_not_fit_give_a_message(tiny, tmp_path):
+    folder = shutil.copytree(tiny("sd1"), tmp_path / "mixed")
+    clip(24).save_pretrained(folder / "text_encoder")
+    with pytest.raises(PadtoneError, match="do not fit"):
+        Subject(tiny("sd1"), tmp_path).image(model=str(folder))

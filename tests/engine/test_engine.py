@@ -80,6 +80,7 @@ def test_the_key_follows_the_weights_and_not_the_path(engine, tiny, copied):
     ("change", "cause"),
     [
         ({"model": "mini-fluz"}, "Unknown model 'mini-fluz'.*Did you mean mini-flux"),
+        ({"model": "~nobody9/x"}, "Unknown model"),
         ({"model": ""}, "Unknown model"),
         ({"model": "/no/such/folder"}, "Unknown model"),
         ({"size": "60x64"}, "multiple of 8"),

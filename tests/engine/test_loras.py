@@ -123,3 +123,10 @@ def test_code_in_a_pickle_never_runs(tiny, tmp_path, file):
     with pytest.raises(PadtoneError, match="Cannot load"):
         Subject(tiny("sd1"), tmp_path).image(**changes)
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("key", ["lora_unet_mid_block.dora_scale", "lora_te3_encoder_block_0_q.lora_up.weight"])
+def test_a_lora_that_would_load_only_in_part_is_refused(tiny, tmp_path, key):
+    save_file({key: torch.ones(2, 2)}, tmp_path / "part.safetensors")
+    with pytest.raises(PadtoneError, match="would leave out"):
+        Subject(tiny("flux-schnell"), tmp_path).image(lora=[str(tmp_path / "part.safetensors")])

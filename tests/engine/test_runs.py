@@ -1,6 +1,8 @@
 """Samplers, guidance, precision, cancelling and devices."""
 
 import gc
+import json
+import shutil
 import weakref
 
 import diffusers
@@ -79,6 +81,25 @@ def test_a_flow_scheduler_that_draws_noise_draws_the_same_in_both_runs(tiny, tmp
 def test_sixteen_bit_types_match_the_stock_pipeline(tiny, tmp_path, name, dtype):
     subject = Subject(tiny(name), tmp_path, dtype=getattr(torch, dtype))
     assert gap(subject.image(dtype=dtype, keep="all", level="diffusion"), subject.reference.stock(PROMPT)) == 0
+    assert all(verdict.passed for verdict in check(str(subject.model), size="16x16", steps=2, dtype=dtype))
+
+
+def with_scheduler(folder, tmp_path, without=(), **changes):
+    file = shutil.copytree(folder, tmp_path / "changed") / "scheduler/scheduler_config.json"
+    config = {name: value for name, value in json.loads(file.read_text()).items() if name not in without}
+    file.write_text(json.dumps(config | changes))
+    return Subject(file.parents[1], tmp_path)
+
+
+def test_a_samplers_name_decides_its_sigmas(tiny, tmp_path):
+    karras, plain = with_scheduler(tiny("sdxl"), tmp_path, use_karras_sigmas=True), Subject(tiny("sdxl"), tmp_path)
+    assert gap(karras.image(sampler="euler"), plain.image()) == 0 < gap(karras.image(), plain.image())
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_an_old_scheduler_config_is_corrected_as_the_stock_pipeline_does(tiny, tmp_path):
+    subject = with_scheduler(tiny("sd1"), tmp_path, without=["steps_offset"])
+    assert gap(subject.image(), subject.reference.stock(PROMPT)) == 0
 
 
 @pytest.mark.parametrize("name", ["flux-dev", "sdxl", "lavi-t5"])

@@ -103,6 +103,9 @@ def klein(*, distilled):
         axes_dims_rope=(4, 4, 4, 4),
         guidance_embeds=False,
     )
+    for block in transformer.transformer_blocks:  # so that pads take in much from the other rows
+        block.attn.to_add_out.weight.data *= 3
+        block.attn.norm_added_k.weight.data *= 3
     autoencoder = vae(kind=diffusers.AutoencoderKLFlux2)
     autoencoder.bn.running_mean.normal_()
     autoencoder.bn.running_var.uniform_(0.5, 2)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from padtone_engine.models.adapter import Adapter, Ids, LaneSpec, ReadConfig, Text, max_side, vae_factor
 from padtone_engine.models.preparing import lower_case
-from padtone_engine.models.schedulers import NOISE_SAMPLERS
+from padtone_engine.models.schedulers import noise_samplers
 from padtone_engine.models.sites import MaskedSite, Site
 from padtone_engine.spec.profile import Profile
 from padtone_engine.spec.request import Settings
@@ -32,7 +32,7 @@ class PixArtSigma(Adapter):
             size_unit=max(8, factor * transformer["patch_size"]),
             max_side=max_side(factor),
             max_length=300,
-            samplers=tuple(NOISE_SAMPLERS),
+            samplers=noise_samplers(config("scheduler")),
             side=transformer["sample_size"] * factor,
             length=300,
             steps=20,

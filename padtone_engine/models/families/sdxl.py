@@ -13,6 +13,7 @@ from padtone_engine.spec.profile import Profile
 from padtone_engine.spec.request import Settings
 
 if TYPE_CHECKING:
+    from PIL.Image import Image
     from torch import Generator, Tensor
 
 
@@ -62,3 +63,12 @@ class Sdxl(UNetAdapter):
             latents.new_tensor(values).view(1, -1, 1, 1) for values in (config.latents_mean, config.latents_std)
         )
         return self.run_vae(latents * spread / config.scaling_factor + mean)
+
+    def stock_image(self, settings: Settings, generator: Generator, **changes: Any) -> Image:
+        # The stock pipeline does its own upcast, and fails on an autoencoder that has had one.
+        running_dtype = self.vae.dtype
+        try:
+            self.vae.to(self.dtype)
+            return super().stock_image(settings, generator)
+        finally:
+            self.vae.to(running_dtype)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from padtone_engine.models.adapter import Adapter, ReadConfig, Text, max_side, vae_factor
-from padtone_engine.models.schedulers import NOISE_SAMPLERS
+from padtone_engine.models.schedulers import noise_samplers
 from padtone_engine.models.sites import Site
 from padtone_engine.spec.errors import PadtoneError
 from padtone_engine.spec.options import Dtype
@@ -48,7 +48,7 @@ def unet_profile(config: ReadConfig, *, length: int, guidance: float, vae: str =
         size_unit=max(8, factor),
         max_side=max_side(factor),
         max_length=length,
-        samplers=tuple(NOISE_SAMPLERS),
+        samplers=noise_samplers(scheduler),
         side=int(np.max(unet["sample_size"])) * factor,
         length=length,
         steps=4 if is_distilled else 50,
