@@ -1,6 +1,6 @@
 """Trains the denoiser of mini-flux by flow matching, as a register control."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from random import Random
@@ -8,18 +8,20 @@ from random import Random
 import torch
 from diffusers import FluxPipeline, FluxTransformer2DModel
 from torch import Tensor, nn
-from torch.nn import functional
 
 from padtone_engine.miniatures.autoencoder import LATENT_CHANNELS, encode_scenes
 from padtone_engine.miniatures.captions import text_of
 from padtone_engine.miniatures.fitting import fit
-from padtone_engine.miniatures.scenes import random_scene
+from padtone_engine.miniatures.scenes import GROUNDS, random_scene
 from padtone_engine.miniatures.text_encoders import LENGTH, POOLED_WIDTH, ROW_WIDTH, training_caption
 
 _BATCH = 32
 _GRID = 8
 _REGISTER_SHARE = 0.4
 _UNPADDED_SHARE = 0.12
+_HIGHEST_SHARE = 0.45
+# Grass and sand lie so close in latent space that the plain loss never teaches the pads to tell them apart.
+_GROUND_WEIGHT = 0.04
 # Drowns whatever the encoders leak beyond their codes, so that the denoiser cannot learn to read it.
 _TEXT_NOISE = 0.1
 
@@ -32,6 +34,7 @@ class _Examples:
     rows: Tensor
     pooled: Tensor
     prompt_lengths: Tensor
+    ground_axes: Tensor  # the two directions in which the grounds' latents differ
 
 
 def new_denoiser() -> FluxTransformer2DModel:
@@ -62,14 +65,14 @@ def train_denoiser(pipeline: FluxPipeline, work: Path, steps: tuple[int, int], s
     forward = torch.compile(denoiser, dynamic=False, options={"pattern_matcher": False}, disable=not compiled)
     image_ids = pipeline._prepare_latent_image_ids(1, _GRID, _GRID, "cpu", torch.float32)
 
-    def loss_of_batch(highest_share: float, rng: Random) -> Tensor:
+    def loss_of_batch(is_last_stage: bool, rng: Random) -> Tensor:
         chosen = torch.randint(scenes, (_BATCH,))
         rows, pooled, may_attend = _conditioning(examples, chosen)
         latents = examples.latents[chosen].float()
         noise = torch.randn_like(latents)
         level = torch.sigmoid(0.9 + 1.3 * torch.randn(_BATCH))
-        if highest_share:
-            level = torch.where(torch.rand(_BATCH) < highest_share, 1 - 0.2 * torch.rand(_BATCH) ** 2, level)
+        if is_last_stage:
+            level = torch.where(torch.rand(_BATCH) < _HIGHEST_SHARE, 1 - 0.2 * torch.rand(_BATCH) ** 2, level)
         with torch.autocast("cpu", torch.bfloat16):
             (velocity,) = forward(
                 hidden_states=torch.lerp(latents, noise, level[:, None, None]),
@@ -81,12 +84,15 @@ def train_denoiser(pipeline: FluxPipeline, work: Path, steps: tuple[int, int], s
                 joint_attention_kwargs={"attention_mask": may_attend[:, None]},
                 return_dict=False,
             )
-        return functional.mse_loss(velocity.float(), noise - latents)
+        error = velocity.float() - (noise - latents)
+        ground_error = error.flatten(1) @ examples.ground_axes
+        loss: Tensor = error.square().mean() + is_last_stage * _GROUND_WEIGHT * ground_error.square().mean()
+        return loss
 
-    for name, count, rate, highest_share in (("denoiser", steps[0], 2e-3, 0.0), ("scenes", steps[1], 1e-3, 0.55)):
+    for name, count, rate in (("denoiser", steps[0], 2e-3), ("scenes", steps[1], 1e-3)):
         fit(
             denoiser,
-            partial(loss_of_batch, highest_share),
+            partial(loss_of_batch, name == "scenes"),
             steps=count,
             rate=rate,
             checkpoint=work / f"{name}.pt",
@@ -103,11 +109,16 @@ def _encode_examples(pipeline: FluxPipeline, count: int) -> _Examples:
     tokens = pipeline.tokenizer_2(texts, padding="max_length", truncation=True, return_tensors="pt")
     clip_ids = pipeline.tokenizer(texts, padding=True, truncation=True, return_tensors="pt").input_ids
     latents = encode_scenes(pipeline.vae, scenes, rng)
+    latents = pipeline._pack_latents(latents, *latents.shape)
+    # The same scene on each ground.
+    grounds = torch.cat([encode_scenes(pipeline.vae, [replace(scenes[0], ground=kind)], Random(0)) for kind in GROUNDS])
+    grounds = pipeline._pack_latents(grounds, *grounds.shape).flatten(1)
     return _Examples(
-        latents=pipeline._pack_latents(latents, *latents.shape).half(),
+        latents=latents.half(),
         rows=torch.cat([pipeline.text_encoder_2(ids)[0].half() for ids in tokens.input_ids.split(64)]),
         pooled=torch.cat([pipeline.text_encoder(ids).pooler_output for ids in clip_ids.split(64)]),
         prompt_lengths=tokens.attention_mask.sum(1),
+        ground_axes=torch.linalg.qr((grounds[1:] - grounds[0]).T).Q,
     )
 
 
