@@ -198,10 +198,11 @@ class Controller(QObject):
     def _submit(self) -> None:
         # Cells that have an image are asked for again, last, in case the model's files have changed.
         job = Generate(self.workspace, tuple(self.board.wanted()))
-        missing = {cell for cell in job.cells if not self.board.has(cell)}
+        missing = self.board.missing()
         self._run_wanted = False
-        running = self.activity.job if self.activity else None
-        if isinstance(running, Generate) and set(job.cells) == set(running.cells):
+        running = self.activity
+        is_same = running and isinstance(running.job, Generate) and set(job.cells) == set(running.job.cells)
+        if running and is_same and missing <= running.missing:
             return
         self._stop_check()
         self.activity = Activity(
@@ -231,8 +232,10 @@ class Controller(QObject):
                 self.board.accept(cell, outcome)
                 if self.described and self._needs_download and cell.model == self.experiment.model:
                     self.described = replace(self.described, download_bytes=None)
-                if activity:
-                    activity.missing.discard(cell)
+                if activity and isinstance(event.job, Generate):
+                    outdated = (self.board.missing() & set(event.job.cells)) - activity.missing
+                    activity.total += len(outdated)
+                    activity.missing = (activity.missing - {cell}) | outdated
                     activity.update(Progress(GENERATING, 0.0))
                 self.board_changed.emit()
             case Progress() as progress if activity:

@@ -5,11 +5,12 @@ from functools import partial
 from typing import TYPE_CHECKING, get_args
 
 from PySide6.QtGui import QAction, QActionGroup, QKeySequence
-from PySide6.QtWidgets import QMenu, QMessageBox
+from PySide6.QtWidgets import QApplication, QMenu, QMessageBox
 
 from padtone_engine.spec.options import Dtype, Quantize
 from padtone_gui.controller import Controller
 from padtone_gui.panels.selection import SPAN_HELP
+from padtone_gui.widgets import Field
 
 if TYPE_CHECKING:
     from padtone_gui.window import Window
@@ -41,7 +42,7 @@ def build_menus(window: "Window") -> None:
     _add(file, "Open &model folder…", window.prompt_bar.open_folder)
     _add(file, "Open model &file…", window.prompt_bar.open_file)
     file.addSeparator()
-    _add(file, "&Export grid…", window.export_grid, "Ctrl+E")
+    _add(file, "&Export grid…", window.export_grid, "Ctrl+Shift+E")
     _add(file, "&Save image as…", window.save_image, _Key.Save)
     file.addSeparator()
     _add(file, "&Quit", window.close, "Ctrl+Q")
@@ -84,7 +85,14 @@ def build_menus(window: "Window") -> None:
 def _add(menu: QMenu, text: str, act: Callable[[], object], *keys: str | QKeySequence.StandardKey) -> QAction:
     action = menu.addAction(text)
     action.setShortcuts([QKeySequence(key) for key in keys])
-    action.triggered.connect(lambda: act())
+
+    def run() -> None:
+        # A shortcut leaves the focus in a field, so what is typed there has not taken effect.
+        if isinstance(field := QApplication.focusWidget(), Field):
+            field.commit()
+        act()
+
+    action.triggered.connect(run)
     return action
 
 

@@ -1,11 +1,12 @@
 """Small parts that the panels share. Text that may be the user's is never read as HTML."""
 
 import html
+import textwrap
 from collections.abc import Callable
 from typing import TypeVar
 
 from PySide6.QtCore import QEvent, QObject, Qt, Signal
-from PySide6.QtGui import QPainter, QPaintEvent
+from PySide6.QtGui import QKeyEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import (
     QButtonGroup,
     QFrame,
@@ -51,18 +52,22 @@ class Card(QFrame):
 
 
 class Line(QLabel):
-    """One line of text that is cut short instead of widening the window."""
+    """Text that is cut short, or wrapped, instead of widening the window. Its tooltip has all of it."""
 
-    def __init__(self, style: str = "") -> None:
+    def __init__(self, style: str = "", *, wrap: bool = False) -> None:
         super().__init__(textFormat=Qt.TextFormat.PlainText)
         self.setObjectName(style)
-        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        self.setWordWrap(wrap)
 
     def say(self, text: str) -> None:
-        self.setText(" ".join(text.split()))
+        self.setText(textwrap.shorten(text, 100, placeholder="…") if self.wordWrap() else " ".join(text.split()))
         self.setToolTip(tooltip(text))
 
     def paintEvent(self, event: QPaintEvent) -> None:
+        if self.wordWrap():
+            super().paintEvent(event)
+            return
         with QPainter(self) as painter:
             text = self.fontMetrics().elidedText(self.text(), Qt.TextElideMode.ElideRight, self.width())
             painter.drawText(self.rect(), Qt.AlignmentFlag.AlignVCenter, text)
@@ -75,20 +80,43 @@ class Field(QLineEdit):
 
     def __init__(self, name: str, tip: str) -> None:
         super().__init__()
+        self._value = ""
         self.setAccessibleName(name)
         self.setToolTip(tip)
         self.returnPressed.connect(lambda: self.setModified(True))
-        self.editingFinished.connect(self._finish)
+        self.editingFinished.connect(self.commit)
 
     def show_value(self, text: str) -> None:
+        self._value = text
         if not self.isModified() and text != self.text():
             self.setText(text)
             self.setCursorPosition(0)
 
-    def _finish(self) -> None:
+    def commit(self) -> None:
         if self.isModified():
             self.setModified(False)
             self.entered.emit(self.text().strip())
+
+    def event(self, event: QEvent) -> bool:
+        """Esc gives up what was typed."""
+        if isinstance(event, QKeyEvent) and event.key() == Qt.Key.Key_Escape and self.isModified():
+            if event.type() == QEvent.Type.KeyPress:
+                self.setText(self._value)
+            event.accept()
+            return True
+        return super().event(event)
+
+
+class _WheelGuard(QObject):
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        if is_wheel := event.type() == QEvent.Type.Wheel:
+            event.ignore()
+        return is_wheel
+
+
+def ignore_wheel(widget: QWidget) -> None:
+    """So that scrolling past a setting does not change the experiment."""
+    widget.installEventFilter(_WheelGuard(widget))
 
 
 class Choice(QWidget):

@@ -40,7 +40,7 @@ class Window(QMainWindow):
         experiment = Experiment()
         with suppress(ValidationError, PadtoneError):
             experiment = Experiment.model_validate_json(str(settings.value("experiment", "{}")))
-        folder = typed_path(workspace or default_folder()).absolute()
+        folder = typed_path(workspace or str(settings.value("workspace", default_folder()))).absolute()
         self.controller = Controller(experiment, folder, live=bool(settings.value("live", True, bool)))
         # A history entry's own image, which needs no model. It is inspected until the user moves on.
         self._opened: Result | None = None
@@ -81,6 +81,8 @@ class Window(QMainWindow):
         if folder := QFileDialog.getExistingDirectory(
             self, "Choose a workspace", str(self.controller.workspace.parent)
         ):
+            self._settings.setValue("workspace", folder)
+            self._opened = None
             self.controller.use_workspace(Path(folder))
             self.history.reload()
 
@@ -92,9 +94,13 @@ class Window(QMainWindow):
             return
         if path := self._ask_png("Export grid", "grid.png"):
             self.controller.reader.submit(ExportGrid(columns, path))
+            if failed := sum(bool(column.error) for column in self.controller.board.columns):
+                self.controller.notify(Notice(f"{path.name} leaves out {failed} of the columns, which cannot run."))
 
     def save_image(self) -> None:
-        if (result := self.inspector.result) and (path := self._ask_png("Save image", "image.png")):
+        if self.inspector.stale:
+            self.controller.notify(Notice("This image is out of date. Generate it first."))
+        elif (result := self.inspector.result) and (path := self._ask_png("Save image", "image.png")):
             self.controller.reader.submit(SaveImage(result, path))
 
     def closeEvent(self, event: QCloseEvent) -> None:
@@ -125,7 +131,7 @@ class Window(QMainWindow):
         tools = QHBoxLayout()
         tools.addWidget(hint, 1)
         tools.addWidget(button("Check model…", "Test the method's laws on this model and device", self.check.start))
-        tools.addWidget(button("Export grid…", "Save the grid as a labelled PNG (Ctrl+E)", self.export_grid))
+        tools.addWidget(button("Export grid…", "Save the grid as a labelled PNG (Ctrl+Shift+E)", self.export_grid))
         centre = QWidget()
         layout = QVBoxLayout(centre)
         layout.setContentsMargins(4, 0, 0, 0)
@@ -184,7 +190,9 @@ class Window(QMainWindow):
         cell = self.grid.chosen_cell
         result = self._opened or cell.shown
         full = self.controller.board.full_of(result) if result else None
-        self.inspector.show_result(result, full, stale=cell.stale and not self._opened)
+        is_other = self._opened and cell.shown and not cell.stale and cell.shown.request != self._opened.request
+        remark = "from history, other weights" if is_other else ""
+        self.inspector.show_result(result, full, stale=cell.stale and not self._opened, remark=remark)
 
     def _open_entry(self, entry: HistoryEntry) -> None:
         self.controller.reader.submit(OpenEntry(self.controller.workspace, entry))

@@ -42,7 +42,7 @@ COMMIT;
 
 @dataclass(frozen=True)
 class HistoryEntry:
-    """The images that were asked for with the same options but for the seed. `key` is the newest one's."""
+    """The images that were asked for with the same options and weights. `key` is the newest one's."""
 
     options: Options
     seeds: tuple[int, ...]
@@ -110,7 +110,8 @@ class Workspace:
             rows = index.execute(
                 """SELECT options, seed, seeds, key, thumbnail FROM (
                        SELECT options, seed, key, max(id) AS newest, group_concat(DISTINCT seed) AS seeds
-                       FROM history GROUP BY options ORDER BY newest DESC LIMIT ?
+                       FROM history JOIN results USING (key)
+                       GROUP BY options, json_extract(request, '$.weights') ORDER BY newest DESC LIMIT ?
                    ) JOIN results USING (key) ORDER BY newest DESC""",
                 (limit,),
             ).fetchall()

@@ -3,6 +3,7 @@
 The reader has a process of its own so that the strip and the history never wait behind an image.
 """
 
+import threading
 from contextlib import suppress
 
 from padtone_engine.spec.errors import ImageError, PadtoneError
@@ -15,12 +16,12 @@ from padtone_gui.engine.child import Send, Service
 
 
 def start_reader() -> Service:
-    quieten_libraries()
+    _prepare_process()
     return _read
 
 
 def start_generator() -> Service:
-    quieten_libraries()
+    _prepare_process()
     from padtone_engine.generation.engine import Engine
     from padtone_engine.generation.holder import ModelHolder
     from padtone_engine.models.loading import import_families
@@ -41,7 +42,7 @@ def start_generator() -> Service:
                         send(messages.Generated(cell, str(error)))
             case messages.Check(options):
                 settings = options.model_dump(
-                    include={"seed", "size", "guidance", "lora", "quantize", "device", "dtype"}
+                    include={"seed", "size", "guidance", "lora", "alpha", "quantize", "device", "dtype"}
                 )
                 for verdict in check(options.model, send, models, **settings):
                     send(verdict)
@@ -76,3 +77,10 @@ def _read(job: object, send: Send) -> None:
         case messages.SaveImage(result, path):
             write_atomically(path, png_bytes(result.image))
             send(messages.Saved(path))
+
+
+def _prepare_process() -> None:
+    from tqdm import tqdm
+
+    quieten_libraries()
+    tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a killed process would leak

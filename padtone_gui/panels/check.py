@@ -1,8 +1,11 @@
 """Shows the method's laws being tested on the chosen model."""
 
+from pathlib import Path
+
 from PySide6.QtWidgets import QDialog, QDialogButtonBox, QPlainTextEdit, QVBoxLayout, QWidget
 
 from padtone_engine.spec.laws import Verdict
+from padtone_engine.spec.wording import model_label
 from padtone_gui.controller import Controller
 from padtone_gui.engine.messages import Check, Event, Failed, Idle
 from padtone_gui.widgets import label
@@ -15,7 +18,7 @@ class CheckDialog(QDialog):
         self.resize(620, 320)
         self._controller = controller
         self._job: Check | None = None
-        self._failures = 0
+        self._failures, self._subject = 0, ""
         self.summary = label(wrap=True)
         self.verdicts = QPlainTextEdit(readOnly=True)
         buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Close)
@@ -30,7 +33,11 @@ class CheckDialog(QDialog):
         self._job = None
         self.verdicts.clear()
         self._job, self._failures = self._controller.check_model(), 0
-        running = f"Testing {self._controller.experiment.model} against diffusers' own pipeline…"
+        experiment = self._controller.experiment
+        loras = [f"LoRA {Path(lora).name}" for lora in experiment.lora]
+        chosen = filter(None, (experiment.device, experiment.dtype, experiment.quantize, *loras))
+        self._subject = ", ".join([model_label(experiment.model), *chosen])
+        running = f"Testing {self._subject} against diffusers' own pipeline…"
         self.summary.setText(running if self._job else "The model is not ready. The main window says why.")
         self.show()
 
@@ -49,8 +56,9 @@ class CheckDialog(QDialog):
             case Failed(message):
                 self._end(f"The check could not finish. {message}")
             case Idle() if event.job:
-                failed = f"{self._failures} failed. Do not trust this model's images with these settings."
-                self._end(failed if self._failures else "Every law holds for this model on this device.")
+                failed = f"{self._failures} failed. Do not trust the images of {self._subject}."
+                passed = f"Every law holds for {self._subject}, with its own sampler and length and no negative prompt."
+                self._end(failed if self._failures else passed)
 
     def _stopped(self) -> None:
         if self._job:

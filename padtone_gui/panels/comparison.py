@@ -28,6 +28,7 @@ class Comparison(QWidget):
         self._wiped: Picture | None = None
         self.largest_difference: int | None = None
         self._stale = self._blanked = False
+        self.remark = ""
         self._wipe = 0.5
         self._dragged_from = QPointF()
         lens.moved.connect(self.update)
@@ -78,8 +79,8 @@ class Comparison(QWidget):
             if self._wiped:
                 self._paint_wipe(painter, frame, self._wiped)
             painter.setOpacity(1)
-            if self._stale:
-                painter.drawText(legend, _CENTRE, "out of date")
+            if self._stale or self.remark:
+                painter.drawText(legend, _CENTRE, self.remark or "out of date")
             elif self._blanked:
                 painter.drawText(legend, _CENTRE, "blanked by the safety checker")
             elif self._wiped:

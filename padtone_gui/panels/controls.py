@@ -13,7 +13,7 @@ from padtone_engine.spec.ranges import parse_range
 from padtone_gui.controller import Controller, Notice
 from padtone_gui.panels.model_settings import ModelSettings
 from padtone_gui.state.experiment import parse_seeds
-from padtone_gui.widgets import Card, Choice, Field, label, spaced
+from padtone_gui.widgets import Card, Choice, Field, ignore_wheel, label, spaced
 
 _CHOICES = {
     "direction": {
@@ -59,6 +59,7 @@ class WindowSlider(QWidget):
         self.slider.setAccessibleName(name)
         self.slider.valueChanged.connect(self._moved)
         self.slider.sliderReleased.connect(self._pick)
+        ignore_wheel(self.slider)
         self.field = Field(name, f"The {name.lower()} to patch, from 0, as in 0:2. Diffusion level only.")
         self.field.setFixedWidth(58)
         self.field.entered.connect(lambda text: self.picked.emit(text or None))

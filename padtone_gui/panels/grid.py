@@ -23,7 +23,7 @@ from padtone_gui.state.board import BoardColumn, Cell
 from padtone_gui.theme import theme_of
 from padtone_gui.widgets import tooltip
 
-_TITLE = 32
+_TITLE = 44  # where a title ends if its subtitle takes one line
 _HEADER = _TITLE + 33
 _GAP = 6
 _MIN_CELL = 112
@@ -83,7 +83,7 @@ class Grid(QAbstractScrollArea):
         return QRectF(self.cell_rect(column, 0).x(), 0, self._cell_size.width(), _HEADER)
 
     def unpin_rect(self, column: int) -> QRectF:
-        return QRectF(self.header_rect(column).right() - 14, _TITLE - 17, 14, 18)
+        return QRectF(self.header_rect(column).right() - 14, _TITLE - 30, 14, 18)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         point = event.position()
@@ -181,14 +181,16 @@ class Grid(QAbstractScrollArea):
         bold, small = QFont(self.font()), QFont(self.font())
         bold.setBold(True)
         small.setPointSizeF(small.pointSizeF() * 0.9)
-        title_rect = QRectF(rect.x(), 0, rect.width() - 14 * is_pinned, _TITLE)
-        painter.setFont(bold)
-        painter.setPen(QColor(theme.text))
-        _draw_fitted(painter, title_rect, title(condition) if condition else "Selection")
-        painter.setPen(QColor(theme.muted))
-        painter.drawText(self.unpin_rect(index), _CENTRE, "×" * is_pinned)
         painter.setFont(small)
-        _draw_fitted(painter, QRectF(rect.x(), _TITLE, rect.width(), 16), subtitle(condition) if condition else "")
+        painter.setPen(QColor(theme.muted))
+        room = QRectF(rect.x(), 0, rect.width(), _TITLE + 16)
+        room.setBottom(_draw_fitted(painter, room, subtitle(condition) if condition else "", " · ") - 1)
+        painter.setFont(bold)
+        painter.drawText(self.unpin_rect(index), _CENTRE, "×" * is_pinned)
+        painter.setPen(QColor(theme.text))
+        _draw_fitted(
+            painter, room.adjusted(0, 0, -14 * is_pinned, 0), title(condition) if condition else "Selection", " "
+        )
         described = self._controller.described
         if condition and described and self._controller.is_described and column.cells[0].wanted:
             for x, y, width, height, role in miniature_strip(column.patch, described.tokens):
@@ -241,9 +243,13 @@ class Grid(QAbstractScrollArea):
             bar.setSingleStep(30)
 
 
-def _draw_fitted(painter: QPainter, rect: QRectF, text: str) -> None:
-    """On one line, or on two if the rectangle has room, and cut short only then."""
-    metrics, width = painter.fontMetrics(), int(rect.width())
-    two_lines = metrics.horizontalAdvance(text) > width - 2 and rect.height() >= 2 * metrics.ascent()
-    lines = [metrics.elidedText(line, Qt.TextElideMode.ElideMiddle, width) for line in text.split(" ", two_lines)]
-    painter.drawText(rect, Qt.AlignmentFlag.AlignHCenter | Qt.AlignmentFlag.AlignBottom, "\n".join(lines))
+def _draw_fitted(painter: QPainter, rect: QRectF, text: str, separator: str) -> float:
+    """Draws at the bottom, on two lines if one is too short, and gives the text's top."""
+    metrics, width, parts = painter.fontMetrics(), int(rect.width()), text.split(separator)
+    lines = [text]
+    if metrics.horizontalAdvance(text) > width - 2 and len(parts) > 1:
+        splits = ([separator.join(parts[:at]), separator.join(parts[at:])] for at in range(1, len(parts)))
+        lines = min(splits, key=lambda pair: max(map(len, pair)))
+    text = "\n".join(metrics.elidedText(line, Qt.TextElideMode.ElideMiddle, width) for line in lines)
+    painter.drawText(rect, Qt.AlignmentFlag.AlignHCenter | Qt.AlignmentFlag.AlignBottom, text)
+    return rect.bottom() - len(lines) * metrics.height()

@@ -4,7 +4,8 @@ from PySide6.QtCore import QFileSystemWatcher, QSize, Qt, QTimer, Signal
 from PySide6.QtGui import QIcon, QPixmap
 from PySide6.QtWidgets import QListWidget, QListWidgetItem, QVBoxLayout
 
-from padtone_engine.spec.wording import subtitle, title
+from padtone_engine.spec.options import Condition
+from padtone_engine.spec.wording import model_label, subtitle, title
 from padtone_engine.workspace.store import INDEX_NAME, HistoryEntry
 from padtone_gui.controller import Controller, Notice
 from padtone_gui.engine.messages import Event, Failed, History, ReadHistory
@@ -89,9 +90,11 @@ def _item(entry: HistoryEntry) -> QListWidgetItem:
     thumbnail.loadFromData(entry.thumbnail)
     icon = QIcon(thumbnail)
     icon.addPixmap(thumbnail, QIcon.Mode.Selected)  # untinted
-    lines = (title(options), subtitle(options), options.prompt)
+    lines = (title(options), f"{subtitle(options)} · {model_label(options.model)}", options.prompt)
     item = QListWidgetItem(icon, "\n".join(" ".join(line.split())[:200] for line in lines))
     item.setSizeHint(QSize(100, 52))
+    chosen = options.model_dump(exclude_defaults=True, exclude={"prompt", "seed", *Condition.model_fields})
+    settings = ", ".join(f"{name} {value}" for name, value in chosen.items())
     seeds = ", ".join(map(str, entry.seeds[:20]))
-    item.setToolTip(tooltip(f"{lines[0]} · {lines[1]}\n{options.prompt[:500]}\n{options.model}, seeds {seeds}"))
+    item.setToolTip(tooltip(f"{lines[0]} · {lines[1]}\n{options.prompt[:500]}\n{settings}\nseeds {seeds}"))
     return item

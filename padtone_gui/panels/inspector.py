@@ -1,5 +1,6 @@
 """The chosen image, large, with how it was made."""
 
+from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QApplication, QGridLayout, QVBoxLayout
 
 from padtone_engine.spec.result import Result
@@ -29,17 +30,17 @@ class Inspector(Card):
         super().__init__()
         self.result: Result | None = None
         self._full: Result | None = None
-        self._stale = False
+        self.stale = False
         self.view = Comparison(lens)
         self.modes = Choice(_MODES)
         self.modes.show_value("image")
         self.modes.picked.connect(self._refresh)
-        self.facts = {name: Line() for name in _FACTS}
+        self.facts = {name: Line(wrap=name in ("Sites", "Settings")) for name in _FACTS}
         self.copy = button("Copy as command", "Copy the command that makes this image", self._copy_command)
         table = spaced(QGridLayout(), 5)
         table.setColumnStretch(1, 1)
         for row, (name, value) in enumerate(self.facts.items()):
-            table.addWidget(label(name, "muted"), row, 0)
+            table.addWidget(label(name, "muted"), row, 0, Qt.AlignmentFlag.AlignTop)
             table.addWidget(value, row, 1)
 
         layout = QVBoxLayout(self)
@@ -51,12 +52,13 @@ class Inspector(Card):
         layout.addStretch(1)
         self._refresh()
 
-    def show_result(self, result: Result | None, full: Result | None, *, stale: bool) -> None:
-        self.result, self._full, self._stale = result, full, stale
+    def show_result(self, result: Result | None, full: Result | None, *, stale: bool, remark: str) -> None:
+        self.view.remark = remark
+        self.result, self._full, self.stale = result, full, stale
         self._refresh()
 
     def _refresh(self) -> None:
-        self.view.show_result(self.result, self._full, self.modes.value, stale=self._stale)
+        self.view.show_result(self.result, self._full, self.modes.value, stale=self.stale)
         for mode in ("wipe", "difference"):
             self.modes.buttons[mode].setEnabled(self._full is not None)
         self.copy.setEnabled(self.result is not None)

@@ -17,7 +17,7 @@ from PySide6.QtWidgets import (
 
 from padtone_engine.spec.options import MAX_SCALE, parse_lora
 from padtone_gui.controller import Controller
-from padtone_gui.widgets import Card, Field, label, spaced
+from padtone_gui.widgets import Card, Field, ignore_wheel, label, spaced
 
 _ALPHA_TICKS = 20
 
@@ -46,6 +46,8 @@ class ModelSettings(Card):
         self._alpha_row.addWidget(self.alpha)
         self._alpha_row.addWidget(self._alpha_value)
 
+        ignore_wheel(self.sampler)
+        ignore_wheel(self.alpha)
         self._form = spaced(QFormLayout(self), 5)
         self._form.setContentsMargins(0, 0, 0, 0)
         self._form.addRow("Negative", self.negative)

@@ -18,7 +18,7 @@ from PySide6.QtWidgets import (
 from padtone_engine.spec.catalogue import catalogue_entry, list_models
 from padtone_engine.spec.wording import model_label
 from padtone_gui.controller import Controller
-from padtone_gui.widgets import button, label, tooltip
+from padtone_gui.widgets import button, ignore_wheel, label, tooltip
 
 
 class PromptBar(QWidget):
@@ -34,6 +34,7 @@ class PromptBar(QWidget):
         self.models.insertSeparator(self.models.count())
         self.models.addItems(["Folder…", "Single file…", "Hub id or path…"])
         self.models.activated.connect(self._pick_model)
+        ignore_wheel(self.models)
         self.prompt = QLineEdit(placeholderText="Type a prompt, then press Enter")
         self.prompt.setAccessibleName("Prompt")
         self.prompt.textEdited.connect(controller.type_prompt)

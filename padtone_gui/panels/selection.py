@@ -23,6 +23,7 @@ class SelectionPanel(Card):
         self.strip = TokenStrip()
         self.strip.previewed.connect(self._show_preview)
         self.strip.chosen.connect(self._choose)
+        self.strip.escaped.connect(controller.cancel)
         self.sentence, self.notes = Line(), Line("note")
         self.span = Field("Span", SPAN_HELP)
         self.span.setPlaceholderText("or type a span")
@@ -87,10 +88,14 @@ class SelectionPanel(Card):
             said = f"Drag over tokens to {verb}"
             try:
                 if span:
-                    condition = experiment.condition_for(span)
+                    said = "This selection cannot run"
+                    condition, marks = (
+                        experiment.condition_for(span),
+                        Marks(select(span, tokens), clean=experiment.clean),
+                    )
                     patch = plan_patch(condition, described.profile, tokens, steps)
                     cleaned, source = cleaned_positions(patch, tokens), pooled_source(patch, tokens, steps)
-                    marks = Marks(select(span, tokens), cleaned, experiment.clean, source)
+                    marks = Marks(marks.selected, cleaned, experiment.clean, source)
                     notes = span_notes(condition, patch, tokens) + notes
                     said = sentence(condition, tokens)
             except PadtoneError as error:

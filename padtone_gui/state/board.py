@@ -10,6 +10,9 @@ from padtone_engine.spec.result import Result
 from padtone_gui.engine.messages import Described
 from padtone_gui.state.experiment import Column, Experiment
 
+_SPARE_IMAGES = 32
+_NAME_THE_WEIGHTS = ("model", "lora", "alpha", "quantize", "device", "dtype")
+
 
 @dataclass(frozen=True)
 class Cell:
@@ -59,19 +62,34 @@ class Board:
                 for row in range(len(self.seeds))
             ]
             self.columns.append(BoardColumn(column, cells, patch, problem))
+        # A few images that are no longer wanted stay for undo.
         wanted = set(self.wanted())
-        self._outcomes = {options: outcome for options, outcome in self._outcomes.items() if options in wanted}
+        spare = [options for options in self._outcomes if options not in wanted]
+        for options in spare:
+            if options not in spare[-_SPARE_IMAGES:] or not self.has(options):
+                del self._outcomes[options]
 
     def accept(self, options: Options, outcome: Result | str) -> None:
+        if isinstance(outcome, Result):  # if the model's files have changed, all made from the old ones is stale
+            self._outcomes = {
+                other: kept
+                for other, kept in self._outcomes.items()
+                if isinstance(kept, str)
+                or kept.request.weights == outcome.request.weights
+                or any(getattr(other, name) != getattr(options, name) for name in _NAME_THE_WEIGHTS)
+            }
         self._outcomes[options] = outcome
         for column in self.columns:
-            column.cells[:] = [self._cell(options, None) if cell.wanted == options else cell for cell in column.cells]
+            column.cells[:] = [self._cell(cell.wanted, cell.shown) if cell.wanted else cell for cell in column.cells]
 
     def wanted(self) -> list[Options]:
         """Every cell's options: the missing first, and among those the user's selection."""
         ordered = [*self.columns[-1:], *self.columns[:-1]]
         cells = dict.fromkeys(cell.wanted for column in ordered for cell in column.cells if cell.wanted)
         return sorted(cells, key=self.has)
+
+    def missing(self) -> set[Options]:
+        return {options for options in self.wanted() if options not in self._outcomes}
 
     def has(self, options: Options) -> bool:
         return isinstance(self._outcomes.get(options), Result)

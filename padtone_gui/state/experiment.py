@@ -79,8 +79,6 @@ class Experiment(Frozen):
         resets: dict[str, Any] = {}
         if changes.get("model", self.model) != self.model:
             resets = dict.fromkeys(_MODEL_SETTINGS) | {"lora": ()}
-        if changes.get("steps", self.steps) != self.steps:
-            resets["during"] = None
         return self.model_copy(update=resets | changes)
 
     def with_pin(self) -> "Experiment":
@@ -93,7 +91,7 @@ class Experiment(Frozen):
 
     def restoring(self, entry: HistoryEntry) -> "Experiment":
         options = entry.options
-        seeds = sorted({*entry.seeds[: MAX_SEEDS - 1], options.seed})
+        seeds = self.seeds if options.seed in self.seeds else sorted({*entry.seeds[: MAX_SEEDS - 1], options.seed})
         fields = options.model_dump(include=set(Experiment.model_fields))
         restored = self.changed(**fields, direction=options.direction, span=options.span or "", seeds=tuple(seeds))
         if any(column.condition == options.condition for column in restored.columns[:-1]):

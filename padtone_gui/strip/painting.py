@@ -99,7 +99,7 @@ class StripPainter:
                 row
             ) >= free_from:
                 self._caption(_rect(geometry, range(row, row + 1)), 0, str(geometry.lane.first_row + row))
-                free_from = geometry.middle(row) + room * 0.85
+                free_from = geometry.middle(row) + room
 
     def _replacements(self, geometry: LaneGeometry, run: range) -> None:
         """Names the clean token under each replaced chip, and once under a run of ticks."""

@@ -25,6 +25,7 @@ _ZOOMS: dict[int, float] = {Qt.Key.Key_Plus: 1.5, Qt.Key.Key_Equal: 1.5, Qt.Key.
 class TokenStrip(StripView):
     previewed = Signal(object)  # the Selection under a drag, or None when the drag is given up
     chosen = Signal(object)
+    escaped = Signal()
 
     def __init__(self) -> None:
         super().__init__()
@@ -75,17 +76,19 @@ class TokenStrip(StripView):
             self.chosen.emit(self._reached)
 
     def event(self, event: QEvent) -> bool:
-        # Esc gives up a drag or clears the selection before it cancels a job.
-        overrides = event.type() == QEvent.Type.ShortcutOverride and isinstance(event, QKeyEvent)
-        if overrides and event.key() == Qt.Key.Key_Escape and (self.marks.selected or self._grab_offset is not None):  # type: ignore[attr-defined]
+        is_escape = isinstance(event, QKeyEvent) and event.key() == Qt.Key.Key_Escape
+        if is_escape and event.type() == QEvent.Type.ShortcutOverride:
             event.accept()
             return True
         return super().event(event)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        if self.tokens is None:
-            return
         key = event.key()
+        if self.tokens is None:
+            if key == Qt.Key.Key_Escape:
+                self.escaped.emit()
+            event.ignore()
+            return
         order = [Position(lane.name, row) for lane in self.tokens.lanes for row in range(len(lane.ids))]
         last_row = len(order) - 1
         order += [POOLED] * bool(self.tokens.pooled)
@@ -95,6 +98,7 @@ class TokenStrip(StripView):
             self.previewed.emit(None)
         elif key == Qt.Key.Key_Escape:
             self.chosen.emit(frozenset())
+            self.escaped.emit()
         elif event.matches(QKeySequence.StandardKey.SelectAll):
             self.chosen.emit(self.tokens.positions)
         elif key in _ZOOMS:

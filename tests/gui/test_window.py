@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pytest
 from PIL import Image
@@ -8,9 +9,11 @@ from PySide6.QtWidgets import QApplication
 from padtone_engine import Engine, Options
 from padtone_engine.miniatures.judge import read_scene
 from padtone_engine.miniatures.scenes import Scene, Thing
-from padtone_gui.state.experiment import parse_seeds
+from padtone_gui.state.board import Board
+from padtone_gui.state.experiment import Experiment, parse_seeds
 from tests.support.driver import LEFT, drag
 from tests.support.images import gap
+from tests.support.pipelines import MINI_FLUX
 
 HOUSE, BOAT = Thing("left", "red", "house"), Thing("right", "blue", "boat")
 EXAMPLE = Scene((HOUSE, BOAT), "grass", "night")
@@ -169,3 +172,37 @@ def test_unreadable_settings_open_the_example(open_window):
 @pytest.mark.parametrize(("text", "seeds"), [("3, 5", (3, 5)), ("0:3 2 9,", (0, 1, 2, 9))])
 def test_seeds(text, seeds):
     assert parse_seeds(text) == seeds
+
+
+def test_a_shortcut_takes_what_is_typed_and_escape_gives_it_up(user):
+    field = user.window.controls.fields["steps"]
+    field.setFocus()
+    user.type(field, "2", enter=False)
+    user.qtbot.keyClick(field, Qt.Key.Key_F5)
+    user.settle()
+    assert user.cells(FULL)[0].shown.request.settings.steps == 2
+    user.type(field, "5", enter=False)
+    user.qtbot.keyClick(field, Qt.Key.Key_Escape)
+    assert (field.text(), user.controller.experiment.steps) == ("2", 2)
+
+    user.click(user.window.prompt_bar.live)
+    user.type(field, "3")
+    user.window.save_image()
+    assert "out of date" in user.notice
+    user.controller.undo()
+    assert not any(cell.stale for cell in user.cells(FULL))
+
+
+def test_changed_weights_never_share_the_grid_with_the_old(engine, tmp_path):
+    folder = shutil.copytree(MINI_FLUX, tmp_path / "tuned")
+    experiment, board = Experiment(model=str(folder), steps=1, seeds=(0,)), Board()
+    board.arrange(experiment, None)
+    for options in board.wanted():
+        board.accept(options, engine.generate(options))
+    assert len(board.finished_columns()) == 4
+    config = folder / "vae/config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"scaling_factor": 2}))
+    full = experiment.full_options(0)
+    board.accept(full, engine.generate(full))
+    assert [column.cells[0].stale for column in board.columns[:4]] == [False, True, True, True]
+    assert [entry.options for entry in engine.workspace.history()].count(full) == 2
