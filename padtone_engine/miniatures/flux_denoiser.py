@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from random import Random
+from typing import Any
 
 import torch
 from diffusers import FluxPipeline, FluxTransformer2DModel
@@ -16,6 +17,7 @@ from padtone_engine.miniatures.scenes import GROUNDS, random_scene
 from padtone_engine.miniatures.text_encoders import LENGTH, POOLED_WIDTH, ROW_WIDTH, training_caption
 
 _BATCH = 32
+_PAIRS = 11
 _GRID = 8
 _REGISTER_SHARE = 0.4
 _UNPADDED_SHARE = 0.12
@@ -56,7 +58,11 @@ def new_denoiser() -> FluxTransformer2DModel:
 
 
 def train_denoiser(pipeline: FluxPipeline, work: Path, steps: tuple[int, int], scenes: int, *, compiled: bool) -> None:
-    """`steps` has the lengths of two stages: all noise levels, then mostly the highest, where a scene is decided."""
+    """`steps` has the lengths of two stages.
+
+    The second dwells on the highest noise levels, where a scene is decided, and ends each batch with real
+    `keep pads` runs: clean text that takes the pad rows of the batch's first samples before every block.
+    """
     examples = _encode_examples(pipeline, scenes)
     denoiser = pipeline.transformer
     # On a CPU the fused attention kernel's backward pass takes as long as the whole rest of the step.
@@ -65,14 +71,28 @@ def train_denoiser(pipeline: FluxPipeline, work: Path, steps: tuple[int, int], s
     forward = torch.compile(denoiser, dynamic=False, options={"pattern_matcher": False}, disable=not compiled)
     image_ids = pipeline._prepare_latent_image_ids(1, _GRID, _GRID, "cpu", torch.float32)
 
+    is_donated = torch.zeros(_BATCH, LENGTH, 1, dtype=torch.bool)
+
+    def donate(_block: nn.Module, args: Any, arguments: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        text = arguments["encoder_hidden_states"]
+        return args, {**arguments, "encoder_hidden_states": torch.where(is_donated, text.roll(-_PAIRS, 0), text)}
+
+    blocks = (*denoiser.transformer_blocks, *denoiser.single_transformer_blocks)
+    hooks = [block.register_forward_pre_hook(donate, with_kwargs=True) for block in blocks]
+
     def loss_of_batch(is_last_stage: bool, rng: Random) -> Tensor:
         chosen = torch.randint(scenes, (_BATCH,))
-        rows, pooled, may_attend = _conditioning(examples, chosen)
+        pairs = _PAIRS * is_last_stage
+        rows, pooled, may_attend = _conditioning(examples, chosen, donors=pairs)
         latents = examples.latents[chosen].float()
         noise = torch.randn_like(latents)
         level = torch.sigmoid(0.9 + 1.3 * torch.randn(_BATCH))
         if is_last_stage:
             level = torch.where(torch.rand(_BATCH) < _HIGHEST_SHARE, 1 - 0.2 * torch.rand(_BATCH) ** 2, level)
+            for shared in (latents, noise, level):
+                shared[-pairs:] = shared[:pairs]
+            rows[-pairs:], pooled[-pairs:], may_attend[-pairs:] = examples.rows[0], examples.pooled[0], True
+            is_donated[-pairs:, :, 0] = torch.arange(LENGTH) >= examples.prompt_lengths[chosen[:pairs], None]
         with torch.autocast("cpu", torch.bfloat16):
             (velocity,) = forward(
                 hidden_states=torch.lerp(latents, noise, level[:, None, None]),
@@ -98,6 +118,8 @@ def train_denoiser(pipeline: FluxPipeline, work: Path, steps: tuple[int, int], s
             checkpoint=work / f"{name}.pt",
             use_adam=lambda weight: "blocks" not in weight or "norm" in weight,
         )
+    for hook in hooks:
+        hook.remove()
     denoiser.set_attention_backend("native")
 
 
@@ -122,7 +144,7 @@ def _encode_examples(pipeline: FluxPipeline, count: int) -> _Examples:
     )
 
 
-def _conditioning(examples: _Examples, chosen: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def _conditioning(examples: _Examples, chosen: Tensor, donors: int) -> tuple[Tensor, Tensor, Tensor]:
     """Text rows, pooled vectors, and which row may attend to which, with the user's interventions mixed in."""
 
     def chance(probability: float) -> Tensor:
@@ -141,10 +163,11 @@ def _conditioning(examples: _Examples, chosen: Tensor) -> tuple[Tensor, Tensor, 
 
     # A register sample imitates `keep pads` at the diffusion level. The prompt reaches the image only
     # through the pads, and the last rows play the base run's clean rows, which cannot see it either.
-    is_register = chance(_REGISTER_SHARE) & (length < LENGTH - 3)
+    may_be_masked = torch.arange(len(chosen))[:, None] >= donors
+    is_register = may_be_masked & chance(_REGISTER_SHARE) & (length < LENGTH - 3)
     is_base = is_register & (index >= LENGTH - torch.minimum(length, (LENGTH - length) // 2))
     rows = torch.where(is_base[..., None], clean_rows.flip(0), rows).float()
-    is_dropped = ~is_register & chance(_UNPADDED_SHARE / (1 - _REGISTER_SHARE)) & ~is_prompt
+    is_dropped = may_be_masked & ~is_register & chance(_UNPADDED_SHARE / (1 - _REGISTER_SHARE)) & ~is_prompt
 
     def with_image(text: Tensor, image: Tensor) -> Tensor:
         return torch.cat([text, image.expand(-1, _GRID * _GRID)], dim=1)

@@ -28,7 +28,7 @@ def train(
     vae = train_autoencoder(work, scaled(4000))
     scheduler = FlowMatchEulerDiscreteScheduler(shift=3.0)
     pipeline = FluxPipeline(scheduler, vae, clip, clip_tokenizer, t5, t5_tokenizer, new_denoiser())
-    train_denoiser(pipeline, work, (scaled(18_000), scaled(8000)), scaled(80_000), compiled=compiled)
+    train_denoiser(pipeline, work, (scaled(18_000), scaled(7000)), scaled(80_000), compiled=compiled)
     save_small(pipeline, out)
 
 

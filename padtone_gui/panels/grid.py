@@ -1,5 +1,7 @@
 """The grid: conditions as columns, seeds as rows."""
 
+import re
+
 from PySide6.QtCore import QEvent, QPointF, QRectF, QSizeF, Qt, Signal
 from PySide6.QtGui import (
     QColor,
@@ -184,7 +186,9 @@ class Grid(QAbstractScrollArea):
         painter.setFont(small)
         painter.setPen(QColor(theme.muted))
         room = QRectF(rect.x(), 0, rect.width(), _TITLE + 16)
-        room.setBottom(_draw_fitted(painter, room, subtitle(condition) if condition else "", " · ") - 1)
+        # Only the diffusion level has windows, so they can stand for it where room is short.
+        sites = re.sub(r"^diffusion · (?=blocks .* steps)", "", subtitle(condition)) if condition else ""
+        room.setBottom(_draw_fitted(painter, room, sites, " · ") - 1)
         painter.setFont(bold)
         painter.drawText(self.unpin_rect(index), _CENTRE, "×" * is_pinned)
         painter.setPen(QColor(theme.text))
