@@ -35,22 +35,40 @@ def lora_name(index: int) -> str:
 
 
 def add_loras(model: Adapter, paths: Sequence[Path]) -> None:
+    for index, path in enumerate(paths):
+        _add_lora(model, path, lora_name(index))
+    for layer in _lora_layers(model):
+        layer.set_adapter(list(layer.scaling))  # loading one switches off the others
+
+
+def _add_lora(model: Adapter, path: Path, name: str) -> None:
     import torch
 
-    for index, path in enumerate(paths):
-        keys = read_shapes(path) if path.suffix == ".safetensors" else torch.load(path, "meta", weights_only=True)
-        if dropped := next(filter(_DROPPED.search, keys), None):
-            raise ValueError(f"diffusers would leave out part of {path.name}, such as {dropped}.")
-        source = {"pretrained_model_name_or_path_or_dict": path.parent, "weight_name": path.name}
-        tensors = model.pipeline.lora_state_dict(**source)
-        wanted = sum(bool(_UP_MATRIX.search(key)) for key in (tensors[0] if isinstance(tensors, tuple) else tensors))
-        model.pipeline.load_lora_weights(**source, adapter_name=lora_name(index))
-        # diffusers only warns about the layers that it cannot place.
-        placed = sum(lora_name(index) in layer.scaling for layer in _lora_layers(model))
-        if not placed or placed < wanted:
-            raise ValueError(f"only {placed} of the {wanted} layers in the LoRA {path.name} fit this model.")
-    if paths:
-        model.pipeline.set_adapters([lora_name(index) for index in range(len(paths))])
+    keys = read_shapes(path) if path.suffix == ".safetensors" else torch.load(path, "meta", weights_only=True)
+    if dropped := next(filter(_DROPPED.search, keys), None):
+        raise ValueError(f"diffusers would leave out part of {path.name}, such as {dropped}.")
+    source = {"pretrained_model_name_or_path_or_dict": path.parent, "weight_name": path.name}
+    if hasattr(model.pipeline, "load_lora_weights"):
+        converted = model.pipeline.lora_state_dict(**source)
+        keys = converted[0] if isinstance(converted, tuple) else converted
+        model.pipeline.load_lora_weights(**source, adapter_name=name)
+    else:
+        _add_to_denoiser(model, path, name)
+    # diffusers only warns about the layers that it cannot place.
+    wanted = sum(bool(_UP_MATRIX.search(key)) for key in keys)
+    placed = sum(name in layer.scaling for layer in _lora_layers(model))
+    if not placed or placed < wanted:
+        raise ValueError(f"only {placed} of the {wanted} layers in the LoRA {path.name} fit this model.")
+
+
+def _add_to_denoiser(model: Adapter, path: Path, name: str) -> None:
+    """For a pipeline with no LoRA loader. PixArt's transformer lacks even the mixin, so it is lent one."""
+    from diffusers.loaders import PeftAdapterMixin
+
+    denoiser = model.denoiser
+    if not isinstance(denoiser, PeftAdapterMixin):
+        denoiser.__class__ = type(type(denoiser).__name__, (type(denoiser), PeftAdapterMixin), {})
+    denoiser.load_lora_adapter(path.parent, weight_name=path.name, prefix=model.denoiser_name, adapter_name=name)
 
 
 def set_scales(model: Adapter, scales: Mapping[str, float]) -> None:

@@ -20,8 +20,6 @@ def plan_settings(options: Options, profile: Profile, tokens: Tokens) -> Setting
     if options.sampler not in (None, *profile.samplers):
         names = ", ".join(profile.samplers) or "only its own"
         raise PadtoneError(f"This model has no sampler {options.sampler!r:.40}. It has: {names}.")
-    if options.lora and not profile.takes_lora:
-        raise PadtoneError("diffusers has no LoRA loader for this kind of model.")
     if options.alpha is not None and profile.alpha is None:
         raise PadtoneError("alpha scales LaVi-Bridge's own LoRA. For another LoRA give its scale as PATH:SCALE.")
     guidance = profile.guidance if profile.guidance is None or options.guidance is None else options.guidance

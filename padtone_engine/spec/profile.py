@@ -23,7 +23,6 @@ class Profile(Frozen):
     negative_branch: Literal["never", "above 1", "unless 1"] = "above 1"
     zero_negative: bool = False  # without a negative prompt, that branch gets zeros and not the empty prompt
     cross_attention: bool = False  # every block gets the same text, which the image never writes to
-    takes_lora: bool = True
 
     def is_guided(self, guidance: float | None) -> bool:
         if guidance is None or self.negative_branch == "never":

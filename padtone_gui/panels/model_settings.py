@@ -93,7 +93,6 @@ class ModelSettings(Card):
         guidance = profile.guidance if experiment.guidance is None else experiment.guidance
         self._form.setRowVisible(self.negative, profile.guidance is not None and profile.negative_branch != "never")
         self.negative.setEnabled(profile.is_guided(guidance))
-        self._form.setRowVisible(self.loras, profile.takes_lora)
         self._form.setRowVisible(self._alpha_row, profile.alpha is not None)
         alpha = (profile.alpha or 0) if experiment.alpha is None else experiment.alpha
         with QSignalBlocker(self.alpha):

@@ -4,6 +4,7 @@ from itertools import combinations, product
 from random import Random
 
 import pytest
+import torch
 
 from padtone_engine import check
 from padtone_engine.generation import holder
@@ -101,6 +102,25 @@ def test_a_typed_pad_character_is_prompt_in_each_lanes_own_features(subject, pro
     for level in LEVELS[: 1 if "sd3" in subject.name and "!!" in prompt else 2]:
         expected = subject.reference.image(prompt, "keep", *SPANS["pads"], level=level, clean="empty")
         assert gap(subject.image(prompt=prompt, keep="pads", level=level), expected) == 0
+
+
+def test_a_textual_inversion_token(subject, tmp_path):
+    if subject.name.startswith("lavi"):
+        pytest.skip("LaVi-Bridge has no pipeline to save the token in")
+    pipe, prompt = fresh(subject, tmp_path).reference.pipe, "a <toy> on a red <toy>"
+    for name, tokenizer in pipe.components.items():
+        if name.startswith("tokenizer") and tokenizer is not None:
+            encoder = pipe.components.get(name.replace("tokenizer", "text_encoder")) or pipe.bert.model
+            tokenizer.add_tokens(["<toy>", "<toy>_1"])
+            encoder.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+            encoder.get_input_embeddings().weight.data[-2:].normal_(generator=torch.Generator().manual_seed(0))
+    if subject.name == "ldm":
+        pipe.bert.to_logits = torch.nn.Linear(pipe.bert.config.d_model, len(pipe.tokenizer))
+    pipe.save_pretrained(tmp_path / "inverted")
+    inverted = Subject(tmp_path / "inverted", tmp_path, subject.settings["guidance"])
+    assert gap(inverted.image(prompt=prompt), inverted.reference.stock(prompt)) == 0
+    expected = inverted.reference.image(prompt, "keep", *SPANS["prompt"], level="diffusion", clean="empty")
+    assert gap(inverted.image(prompt=prompt, keep="prompt", level="diffusion"), expected) == 0
 
 
 def test_the_levels_agree_exactly_where_the_image_cannot_write_to_the_text(subject):

@@ -87,10 +87,23 @@ def test_another_models_lora_is_refused_and_the_next_image_is_plain(tiny, tmp_pa
     assert gap(subject.image(), subject.reference.stock(PROMPT)) == 0
 
 
-@pytest.mark.parametrize("name", ["ldm", "pixart", "lavi-t5"])
-def test_families_with_no_lora_loader_say_so(tiny, tmp_path, name):
-    with pytest.raises(PadtoneError, match="no LoRA loader"):
-        Subject(tiny(name), tmp_path).image(lora=["any.safetensors"])
+@pytest.mark.parametrize("name", ["ldm", "pixart", "lavi-llama", "lavi-t5"])
+def test_a_denoiser_lora_on_a_family_with_no_loader(tiny, tmp_path, monkeypatch, name):
+    subject, file, tensors = Subject(tiny(name), tmp_path), tmp_path / "lora.safetensors", {}
+    torch.manual_seed(0)
+    for path, layer in subject.reference.denoiser.named_modules():
+        if path.endswith("attn2.to_out.0"):
+            key = f"{'transformer' if name == 'pixart' else 'unet'}.{path}"
+            down, up = torch.randn(2, layer.in_features) / 4, torch.randn(layer.out_features, 2) / 4
+            tensors |= {f"{key}.lora_A.weight": down, f"{key}.lora_B.weight": up}
+            layer.register_forward_hook(lambda _, inputs, out, down=down, up=up: out + inputs[0] @ down.T @ up.T)
+    save_file(tensors, file)
+    plain = subject.image(keep="prompt")
+    monkeypatch.setattr(subject.engine.workspace, "find", lambda *_: None)
+    first, off, again = (subject.image(lora=[f"{file}:{scale}"], keep="prompt") for scale in (1, 0, 1))
+    assert (gap(off, plain), gap(again, first)) == (0, 0)
+    expected = subject.reference.image(PROMPT, "replace", is_pad, False, level="encoder", clean="empty")
+    assert gap(first, expected) <= 1 < 5 <= gap(first, plain)
 
 
 @pytest.mark.parametrize("name", ["lavi-llama", "lavi-t5"])

@@ -1,10 +1,12 @@
 import errno
 import os
 import pickle
+import shutil
 import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -110,3 +112,13 @@ def test_unusable_workspaces_are_refused_untouched(tmp_path):
     with pytest.raises(PadtoneError, match="as a workspace folder"):
         Workspace(index)
     assert index.read_text() == "my notes " * 100
+
+
+def test_a_workspace_of_format_1_opens_whole_with_its_keys_unchanged(tmp_path):
+    workspace = Workspace(shutil.copytree(Path(__file__).parents[1] / "data/workspace-1", tmp_path / "old"))
+    entries = workspace.history()
+    assert [(entry.options.span, entry.seeds) for entry in entries] == [('"red"', (0, 3)), (None, (0,))]
+    for entry in entries:
+        result = workspace.find(entry.key, entry.options)
+        assert (result.request.key, result.image.size, result.tokens.prompt) == (entry.key, (16, 16), "a red boat")
+    assert workspace.find(entries[0].key, entries[0].options).request.patch.blocks == (1, 4)

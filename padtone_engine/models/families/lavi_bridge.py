@@ -29,7 +29,7 @@ class LaviBridge(UNetAdapter):
 
     @staticmethod
     def profile(config: ReadConfig) -> Profile:
-        return unet_profile(config, length=77, guidance=7.5, sampler="unipc", alpha=1.0, takes_lora=False)
+        return unet_profile(config, length=77, guidance=7.5, sampler="unipc", alpha=1.0)
 
     def finish_loading(self, folders: Mapping[str, Path]) -> None:
         from padtone_engine.models.lavi_files import add_nameless_lora

@@ -23,7 +23,7 @@ class Ldm(UNetAdapter):
 
     @staticmethod
     def profile(config: ReadConfig) -> Profile:
-        return unet_profile(config, length=77, guidance=1.0, vae="vqvae", negative_branch="unless 1", takes_lora=False)
+        return unet_profile(config, length=77, guidance=1.0, vae="vqvae", negative_branch="unless 1")
 
     def encode(self, lanes: Mapping[str, Ids]) -> Text:
         return Text(self.networks["bert"](lanes["bert"].ids)[0])

@@ -38,7 +38,6 @@ class PixArtSigma(Adapter):
             steps=20,
             guidance=4.5,
             cross_attention=True,
-            takes_lora=False,
         )
 
     def sites(self, rows: int) -> list[Site]:
