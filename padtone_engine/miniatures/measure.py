@@ -68,7 +68,9 @@ def measure(model: str = "mini-flux", prompts: int = 200) -> None:
         engine = Engine(workspace)
         for name, condition in CONDITIONS.items():
             show(name, condition_scores(engine, cases, condition))
-        seconds = median(engine.generate(options).provenance.seconds for _, options in cases)
+        # Timed apart, on new seeds, because the judge's threads slow the runs above.
+        unseen = [options.model_copy(update={"seed": prompts + options.seed}) for _, options in cases[:20]]
+        seconds = median(engine.generate(options).provenance.seconds for options in unseen)
     print(f"autoencoder {autoencoder_decibels(model, [scene for scene, _ in cases]):.1f} dB; {seconds:.3f} s an image")
 
 
