@@ -46,7 +46,7 @@ def load_model(
     return model
 
 
-def import_families() -> None:
+def warm_up_imports() -> None:
     """Do the slow imports now, for a program that would otherwise be idle."""
     getattr(import_module("diffusers"), FAMILIES[0].pipeline_class)
 

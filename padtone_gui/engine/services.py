@@ -24,10 +24,10 @@ def start_generator() -> Service:
     _prepare_process()
     from padtone_engine.generation.engine import Engine
     from padtone_engine.generation.holder import ModelHolder
-    from padtone_engine.models.loading import import_families
+    from padtone_engine.models.loading import warm_up_imports
     from padtone_engine.studies.check import check
 
-    import_families()
+    warm_up_imports()
     models = ModelHolder()
 
     def generate(job: object, send: Send) -> None:

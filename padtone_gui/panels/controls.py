@@ -80,7 +80,6 @@ class WindowSlider(QWidget):
             self.slider.setRange(0, count)
             self.slider.setValue((window.start, window.stop))
         self.field.setPlaceholderText(f"all {count}")
-        self.field.show_value(text or "")
 
     def _text(self) -> str | None:
         start, stop = self.slider.value()
@@ -141,7 +140,8 @@ class Controls(Card):
         for name, field in self.fields.items():
             value = ", ".join(map(str, experiment.seeds)) if name == "seeds" else getattr(experiment, name)
             field.show_value("" if value is None else str(value))
-        for window in self.windows.values():
+        for name, window in self.windows.items():
+            window.field.show_value(getattr(experiment, name) or "")
             window.setEnabled(described is not None and experiment.level == "diffusion")
             window.slider.setBarVisible(window.isEnabled())
         if described is None:

@@ -65,8 +65,8 @@ class Board:
         # A few images that are no longer wanted stay for undo.
         wanted = set(self.wanted())
         spare = [options for options in self._outcomes if options not in wanted]
-        for options in spare:
-            if options not in spare[-_SPARE_IMAGES:] or not self.has(options):
+        for age, options in enumerate(reversed(spare)):
+            if age >= _SPARE_IMAGES or not self.has(options):
                 del self._outcomes[options]
 
     def accept(self, options: Options, outcome: Result | str) -> None:

@@ -131,8 +131,10 @@ def test_bad_input_is_named_in_place_and_can_be_put_right(user):
         assert user.cells(SELECTION)[0].shown.options.prompt == prompt
         assert not window.grab().isNull()
 
+    user.controller.change(blocks="0:4")
     user.controller.change(model="no-such-model")
     user.settle()
+    assert window.controls.windows["blocks"].field.text() == ""
     assert "Unknown model" in user.notice
     assert all(cell.stale for cell in user.cells(FULL))
 
