@@ -1,0 +1,341 @@
+import csv
+import datetime
+import io
+import json
+import re
+import zipfile
+from collections import Counter
+
+import openpyxl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from padtone_engine.spec.errors import PadtoneError
+from padtone_engine.spec.prompt_files import (
+    MAX_FILE_BYTES,
+    MAX_PROMPTS,
+    AmbiguousColumnError,
+    Prompt,
+    json_paths,
+    read_prompts,
+    workbook,
+)
+from padtone_engine.spec.resources import RESOURCES
+
+PETS = ["a cat", "a dog"]
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(suffix, content):
+        path = tmp_path / f"list.{suffix}"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return save
+
+
+def texts(path, column=None):
+    return [prompt.prompt for prompt in read_prompts(path, column)]
+
+
+def book(**sheets):
+    document = openpyxl.Workbook()
+    document.remove(document.active)
+    for name, rows in sheets.items():
+        sheet = document.create_sheet(name)
+        sheet.sheet_state = "hidden" if name == "hidden" else "visible"
+        for row in rows:
+            sheet.append(row)
+    document.save(content := io.BytesIO())
+    return content.getvalue()
+
+
+def edited(content, old, new):
+    with zipfile.ZipFile(io.BytesIO(content)) as source, zipfile.ZipFile(result := io.BytesIO(), "w") as target:
+        for name in source.namelist():
+            target.writestr(name, re.sub(old, new, source.read(name)))
+    return result.getvalue()
+
+
+def short(value):
+    return "workbook" if isinstance(value, bytes) else str(value)[:50]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "content"),
+    [
+        ("txt", "a cat\na dog\n"),
+        ("TXT", "\ufeff  a cat \r\n\r\n\t\r\na dog"),
+        ("txt", "a cat\ra dog\r"),
+        ("txt", "```text\na cat\na dog\n```\n"),
+        ("txt", "Prompts:\na cat\na dog"),
+        ("txt", "id\tPrompt\n1\ta cat\n2\ta dog"),
+        ("txt", "id,prompt\n1,a cat\n2,a dog"),
+        ("csv", "a cat\na dog"),
+        ("csv", "prompt\na cat\na dog"),
+        ("csv", '"Prompt"\n"a cat"\n"a dog"'),
+        ("csv", "My study\nprompt\na cat\na dog"),
+        ("csv", "Prompts\n\nprompt\na cat\na dog"),
+        ("csv", "\ufeffID;PROMPT\r\n1;a cat\r\n;\r\n2;a dog\r\n3;\r\n"),
+        ("csv", "sep=;\nid;prompt\n1;a cat\n2;a dog"),
+        ("csv", "id|prompt\n1|a cat\n2|a dog"),
+        ("csv", "id\tprompt\n1\ta cat\n2\ta dog"),
+        ("csv", "Prompts,\n,\nid,text\n1,a cat\n2,a dog"),
+        ("csv", "Prompts\nid;caption\n1;a cat\n2;a dog"),
+        ("csv", "Prompts, second draft\n\nid,prompt\n1,a cat\n2,a dog"),
+        ("csv", "Prompts, second draft\n\nid;prompt\n1;a cat\n2;a dog"),
+        ("csv", "Author,Me\nDate,2024\nid,prompt\n1,a cat\n2,a dog"),
+        ("csv", "Description,Pets\nid,prompt\n1,a cat\n2,a dog"),
+        ("csv", ",prompt\n0,a cat\n1,a dog"),
+        ("csv", 'id, prompt, seed\n1, "a cat", 3\n2, a dog, 4'),
+        ("csv", "prompt,seed\na cat,1,\na dog,2,"),
+        ("csv", "prompt,seed\na cat\na dog,2"),
+        ("csv", "prompt_id,negative_prompt,promptText\n1,blur,a cat\n2,blur,a dog"),
+        ("csv", "text,prompt\nx,a cat\ny,a dog"),
+        ("csv", "caption,kind\na cat,Text\na dog,prompt"),
+        ("csv", "id,prompt\n1,a cat\n\ufeffid,prompt\n2,a dog"),
+        ("tsv", '"id"\t"prompt"\n"1"\t"a cat"\n"2"\t"a dog"'),
+        ("json", '["a cat", "", null, " a dog "]'),
+        ("json", '\ufeff[{"id": 1, "Prompt": "a cat"}, {"PROMPT": "a dog"}, {"prompt": null}, {}]'),
+        ("json", '{"name": "pets", "description": "two pets", "prompts": ["a cat", "a dog"]}'),
+        ("json", '{"description": "two pets", "data": {"items": [{"text": "a cat"}, {"text": "a dog"}]}}'),
+        ("json", '{"data": ["a cat", "a dog"]}'),
+        ("json", '{"prompts": ["a cat", "a dog"], "negative_prompts": ["blur", "noise"]}'),
+        ("json", '{"7": "a cat", "3": "a dog"}'),
+        ("json", '{"001": {"id": "x", "prompt": "a cat"}, "002": {"id": "y", "prompt": "a dog"}}'),
+        ("json", '{"cat": {"prompt": "a cat"}, "dog": {"prompt": "a dog"}}'),
+        ("json", '{"images": [{"file": "x.png"}], "annotations": [{"caption": "a cat"}, {"caption": "a dog"}]}'),
+        ("json", '[{"input": {"prompt": "a cat"}}, {"input": {"prompt": "a dog"}}]'),
+        ("json", '[["id", "prompt"], [1, "a cat"], [2, "a dog"]]'),
+        ("json", '{"columns": ["id", "prompt"], "index": [0, 1], "data": [[1, "a cat"], [2, "a dog"]]}'),
+        ("json", '{"id": {"0": 5, "1": 6}, "prompt": {"0": "a cat", "1": "a dog"}}'),
+        ("json", '[{"prompt": 0, "text": "a cat"}, {"prompt": 1, "text": "a dog"}]'),
+        ("json", '{"prompt": "a cat"}\n{"prompt": "a dog"}'),
+        ("jsonl", '{"include": [{"class": "x"}], "prompt": "a cat"}\r\n\r\n{"prompt": "a dog"}\r\n'),
+        ("ndjson", '"a cat"\n"a dog"'),
+        ("xlsx", book(s=[["a cat"], ["a dog"]])),
+        ("xlsx", book(s=[["Prompts"], [], [None, "ID", " Prompt "], [None, 1, "a cat"], [], [None, 2, "a dog"]])),
+        ("xlsx", book(notes=[["Made in May"]], empty=[], s=[["prompt"], ["a cat"], ["a dog"]], hidden=[["prompt"]])),
+        ("xlsx", book(s=[["prompt", "made"], ["a cat", datetime.date(2024, 1, 2)], ["a dog", "=B2"]])),
+        ("xlsx", edited(book(s=[["prompt"], ["a cat"], ["a dog"]]), b'ref="A1:A3"', b'ref="A1"')),
+    ],
+    ids=short,
+)
+def test_variants_read_like_a_clean_file(save, suffix, content):
+    assert texts(save(suffix, content)) == PETS
+
+
+@pytest.mark.parametrize(
+    ("suffix", "content", "expected"),
+    [
+        ("txt", 'a cat, asleep\n"stop"\n# 1\n=1+1\n=1+1', ["a cat, asleep", '"stop"', "# 1", "=1+1", "=1+1"]),
+        ("txt", "text\nprompt\nx\u2028y", ["text", "prompt", "x\u2028y"]),
+        ("csv", 'prompt\na cat, asleep\n"a dog, awake"\n007', ["a cat, asleep", "a dog, awake", "007"]),
+        ("csv", "prompt\na cat, asleep\na dog, awake", ["a cat, asleep", "a dog, awake"]),
+        ("csv", "id;prompt\n1;red, green, blue\n2;NA", ["red, green, blue", "NA"]),
+        ("csv", 'id,prompt\n1,"say ""hi"",\r\ntwice"\n2,a 12" disc', ['say "hi",\ntwice', 'a 12" disc']),
+        ("tsv", 'Prompt\tNote\n"H I" in paint\t\nsay "hi"\t\n"a, b"\t', ['"H I" in paint', 'say "hi"', '"a, b"']),
+        ("tsv", 'prompt\tid\n"stop"\t1', ['"stop"']),
+        ("tsv", 'prompt\tid\n"open\t1\na disc, 12"\t2', ['"open', 'a disc, 12"']),
+        ("tsv", 'prompt\n"H I" in paint\nred, green', ['"H I" in paint', "red, green"]),
+        ("tsv", 'prompt\tid\n"""H I"" in paint"\t1', ['"H I" in paint']),
+        ("tsv", 'prompt\tid\n"red, green"\t1', ["red, green"]),
+        ("tsv", 'prompt\tid\n"two\nlines"\t1', ["two\nlines"]),
+        ("json", '[{"prompt": 1.50}, {"prompt": "=1+1"}]', ["1.50", "=1+1"]),
+        ("jsonl", '{"prompt": "x\u2028y", "tags": ["a", "b"]}', ["x\u2028y"]),
+        ("xlsx", book(s=[["prompt"], ["=1+1"], [42], [2.5], ["007"]]), ["=1+1", "42", "2.5", "007"]),
+        ("xlsx", edited(book(s=[["prompt"], ["=B2"]]), rb"><f>B2</f><v ?/>", b' t="str"><f>B2</f><v>x</v>'), ["x"]),
+    ],
+    ids=short,
+)
+def test_text_stays_as_typed(save, suffix, content, expected):
+    assert texts(save(suffix, content)) == expected
+
+
+@pytest.mark.parametrize(
+    ("suffix", "content"),
+    [
+        ("csv", "Category,Prompt\nx,a cat\ny,a dog"),
+        ("tsv", "Prompt\tCategory\tChallenge\na cat\tAnimals\tx\na dog\tAnimals\ty"),
+        ("jsonl", '{"tag": "x", "prompt": "a cat"}\n{"tag": "y", "prompt": "a dog"}'),
+        ("json", '{"x": ["a cat"], "y": ["a dog"]}'),
+        ("json", '{"prompts": {"x": [{"text": "a cat"}], "y": [{"text": "a dog"}]}}'),
+        ("json", '[{"category": "x", "prompts": ["a cat"]}, {"category": "y", "prompts": ["a dog"]}]'),
+        ("json", '{"prompt": ["a cat", "a dog"], "category": ["x", "y"]}'),
+        ("json", '{"prompt": {"0": "a cat", "1": "a dog"}, "category": {"0": "x", "1": "y"}}'),
+        ("xlsx", book(s=[["prompt", "CATEGORY"], ["a cat", "x"], ["a dog", "y"]])),
+    ],
+    ids=short,
+)
+def test_categories(save, suffix, content):
+    expected = [Prompt(prompt="a cat", category="x"), Prompt(prompt="a dog", category="y")]
+    assert read_prompts(save(suffix, content)) == expected
+
+
+@pytest.mark.parametrize(
+    ("suffix", "content", "candidates", "choice"),
+    [
+        ("csv", "id,idea\n1,a cat\n2,a dog", ("idea",), "IDEA"),
+        ("csv", "id,idea\n1,a cat\n2,a dog", ("idea",), "2"),
+        ("csv", "Pets\n\nn;idea\n1;a cat\n2;a dog", ("idea", "2"), "idea"),
+        ("csv", "idea\na cat\na dog", ("idea", "1"), "idea"),
+        ("csv", "Prompts\nn,idea\n1,a cat\n2,a dog", ("Prompts", "idea", "2"), "idea"),
+        ("csv", "1,a cat\n2,a dog", ("2",), "2"),
+        ("csv", "a cat,Text\na dog,Colors", ("1", "2"), "1"),
+        ("csv", "prompt_en,prompt_de\na cat,Katze\na dog,Hund", ("prompt_en", "prompt_de"), "Prompt_EN"),
+        ("csv", "prompt,Prompt\nx,a cat\ny,a dog", ("1", "2"), "2"),
+        ("txt", "1\ta cat\n2\ta dog", ("2",), "2"),
+        ("json", '[{"id": "x", "idea": "a cat"}, {"id": "y", "idea": "a dog"}]', ("id", "idea"), "Idea"),
+        ("json", '[[1, "a cat"], [2, "a dog"]]', ("2",), "2"),
+        ("json", '{"name": "pets", "idea": "x", "all": ["a cat", "a dog"]}', ("name", "idea", "all"), "all"),
+        ("json", '{"ids": ["x", "y"], "items": ["a cat", "a dog"]}', ("*", "ids", "items"), "items"),
+        ("json", '{"description": "my pets", "items": ["a cat", "a dog"]}', ("description", "items"), "items"),
+        ("json", '{"prompt": "x", "all": [{"text": "a cat"}, {"text": "a dog"}]}', ("prompt", "all.text"), "text"),
+        (
+            "jsonl",
+            '{"a": {"text": "a cat"}, "b": {"text": "x"}}\n{"a": {"text": "a dog"}, "b": {"text": "y"}}',
+            ("a.text", "b.text"),
+            "a.text",
+        ),
+        ("xlsx", book(A=[["text"], ["x"]], B=[["prompt"], ["a cat"], ["a dog"]]), ("A!text", "B!prompt"), "b!PROMPT"),
+    ],
+    ids=short,
+)
+def test_an_ambiguous_file_names_its_candidates(save, suffix, content, candidates, choice):
+    path = save(suffix, content)
+    with pytest.raises(AmbiguousColumnError) as caught:
+        read_prompts(path)
+    assert caught.value.candidates == candidates
+    for candidate in candidates:
+        assert repr(candidate) in str(caught.value)
+        assert read_prompts(path, candidate)
+    assert texts(path, choice) == PETS
+
+
+@pytest.mark.parametrize(
+    ("suffix", "content"),
+    [("csv", "id,prompt\n1,a cat"), ("json", '[{"prompt": "a cat"}]'), ("xlsx", book(s=[["prompt"], ["a cat"]]))],
+    ids=short,
+)
+def test_a_missing_column_names_those_that_exist(save, suffix, content):
+    with pytest.raises(AmbiguousColumnError, match="'idea'") as caught:
+        read_prompts(save(suffix, content), "idea")
+    assert caught.value.candidates == ("prompt",)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "content", "message"),
+    [
+        ("xls", "a cat", r"\.xlsx"),
+        *[(suffix, " \n", "no prompts") for suffix in ("txt", "csv", "tsv", "json", "jsonl")],
+        ("csv", "id,prompt\n", "no prompts"),
+        ("json", "[]", "no prompts"),
+        ("xlsx", book(s=[]), "no prompts"),
+        *[("txt", "a café".encode(name), "Save it as UTF-8") for name in ("cp1252", "utf-16")],
+        ("txt", "a cat".encode("utf-16-le"), "Save it as UTF-8"),
+        ("csv", "id,prompt\n1,a dog\n2,a cat, asleep", "Line 3 has 3 cells"),
+        ("csv", "prompt,category\na dog,x\na cat,asleep,", "Line 3 has 3 cells"),
+        ("csv", "prompt,category\na dog,x\na cat, asleep", "line 3 may go on"),
+        ("csv", "id,prompt\n1,a dog\na cat", "Line 3 has 1 cell"),
+        ("csv", "a cat, asleep\na dog", r"\.txt"),
+        ("csv", 'id,prompt\n1,"a cat\n2,a dog', "Line 2 has a quote"),
+        ("csv", 'id,prompt\n1,"H I" in paint', "Line 2 has a quote"),
+        ("csv", "prompt\n" + "x" * 200_000, "Line 2 .* too long"),
+        ("txt", "a cat\n\n" + "x" * 10_001, "line 3.* limit is 10,000"),
+        ("json", '["a cat", "\\ud800"]', r"\[1\].* not valid Unicode"),
+        ("json", '["a cat",\n]', "Invalid JSON at line 2"),
+        ("json", '{"prompt": "a cat", "prompt": "a dog"}', "twice"),
+        ("json", '[{"prompt": true}]', "not text"),
+        ("json", '["a cat", {"prompt": "a dog"}]', r"\[0\] is not an object"),
+        ("json", "[" * 100_000, "nesting"),
+        ("json", "[" * 50 + "]" * 50, "nesting"),
+        ("jsonl", '{"prompt": "a cat"}\n\n{"promt": "a dog"}', "line 3 has no 'prompt'"),
+        ("xlsx", "prompt\na cat", "no workbook"),
+        ("xlsx", edited(book(s=[["prompt"], ["a cat"]]), b"</sheetData>", b""), "damaged"),
+        ("xlsx", book(s=[["prompt"], [datetime.date(2024, 1, 2)]]), "row 2 .* a date"),
+        ("xlsx", book(s=[["prompt"], ["#NAME?"]]), "row 2 .* #NAME"),
+        ("xlsx", book(s=[["prompt"], ["=B2&C2"]]), "row 2 .* no saved result"),
+    ],
+    ids=short,
+)
+def test_errors_name_the_file_and_the_cause(save, suffix, content, message):
+    with pytest.raises(PadtoneError, match=rf"^list\.{suffix}: .*{message}"):
+        read_prompts(save(suffix, content))
+
+
+def test_a_path_that_is_no_file(tmp_path):
+    with pytest.raises(PadtoneError, match="Cannot read"):
+        read_prompts(tmp_path / "list.txt")
+    (tmp_path / "list.txt").mkdir()
+    with pytest.raises(PadtoneError, match="not a file"):
+        read_prompts(tmp_path / "list.txt")
+
+
+def test_the_limit_on_prompts(save):
+    assert len(read_prompts(save("txt", "a cat\n" * MAX_PROMPTS))) == MAX_PROMPTS
+    for suffix in ("txt", "jsonl"):
+        with pytest.raises(PadtoneError, match="100,000 prompts"):
+            read_prompts(save(suffix, '"a cat"\n' * (MAX_PROMPTS + 1)))
+
+
+def test_the_limit_on_bytes(save):
+    path = save("txt", "")
+    with path.open("wb") as file:
+        file.truncate(MAX_FILE_BYTES + 1)
+    with pytest.raises(PadtoneError, match="32,000,000 bytes"):
+        read_prompts(path)
+
+
+@pytest.mark.parametrize(
+    ("module", "limit"), [(workbook, "MAX_UNPACKED_BYTES"), (workbook, "MAX_VALUES"), (json_paths, "MAX_VALUES")]
+)
+def test_the_limits_on_what_a_file_expands_to(save, monkeypatch, module, limit):
+    monkeypatch.setattr(module, limit, 2)
+    path = save("xlsx", book(s=[["prompt"], *zip(PETS)])) if module is workbook else save("json", json.dumps(PETS))
+    with pytest.raises(PadtoneError, match="limit of 2 "):
+        read_prompts(path)
+
+
+PROMPTS = st.lists(st.text("ab1 ,;|\"'\t\n=#é猫", max_size=12).map(str.strip).filter(bool), min_size=1, max_size=6)
+
+
+@settings(max_examples=150)
+@given(PROMPTS, st.sampled_from(",;\t"), st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]), st.booleans(), st.data())
+def test_tables_round_trip(tmp_path_factory, prompts, delimiter, quoting, has_title, data):
+    names = data.draw(st.permutations(["id", "Prompt", "category"]))
+    text = io.StringIO("")
+    text.write("\ufeffMy study\r\n\r\n" * has_title)
+    writer = csv.DictWriter(text, names, delimiter=delimiter, quoting=quoting)
+    writer.writeheader()
+    writer.writerows({"id": index, "Prompt": prompt, "category": "x"} for index, prompt in enumerate(prompts))
+    path = tmp_path_factory.getbasetemp() / ("round.tsv" if delimiter == "\t" else "round.csv")
+    path.write_bytes(text.getvalue().encode())
+    assert read_prompts(path) == [Prompt(prompt=prompt, category="x") for prompt in prompts]
+
+
+@settings(max_examples=30)
+@given(PROMPTS)
+def test_json_round_trips(tmp_path_factory, prompts):
+    records = [{"id": index, "prompt": prompt} for index, prompt in enumerate(prompts)]
+    path = tmp_path_factory.getbasetemp() / "round.json"
+    for documents in ([prompts], [records], [{"data": records}], [dict(enumerate(records))], records):
+        path.write_text("\n".join(map(json.dumps, documents)))
+        assert texts(path) == prompts
+
+
+def test_the_shipped_set():
+    prompts = read_prompts(RESOURCES / "prompts" / "padtone-500.csv")
+    counts = dict.fromkeys(["Simple Detail", "Style and Format"], 100) | dict.fromkeys(
+        ["Fine-grained Detail", "Imagination", "Complex", "Linguistic Structures", "Perspective", "Quantity"], 50
+    )
+    assert len({prompt.prompt.casefold() for prompt in prompts}) == len(prompts) == 500
+    for first in range(10, 501, 10):
+        expected = {name: count * first // 500 for name, count in counts.items()}
+        assert Counter(prompt.category for prompt in prompts[:first]) == expected
+    assert all(25 <= len(prompt.prompt.split()) <= 60 for prompt in prompts if prompt.category == "Complex")
+
+
+def test_one_key_of_a_flat_object_can_be_chosen(save):
+    assert texts(save("json", '{"name": "pets", "idea": "a cat"}'), "idea") == ["a cat"]
