@@ -36,8 +36,15 @@ def main() -> None:
 
     from pyqtgraph.util.garbage_collector import GarbageCollector
     from PySide6.QtCore import QSettings
+    from PySide6.QtGui import QIcon
 
+    from padtone_engine.spec.resources import RESOURCES
+    from padtone_gui.log import start_log
     from padtone_gui.window import Window
+
+    start_log()
+    app.setDesktopFileName("padtone")
+    app.setWindowIcon(QIcon(str(RESOURCES / "icon.svg")))
 
     # A collection on an engine thread would destroy widgets there, so collect only on this one.
     _collector = GarbageCollector()

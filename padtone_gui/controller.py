@@ -1,5 +1,6 @@
 """Holds the experiment, turns its changes into jobs, and turns the jobs' events into what the panels show."""
 
+import logging
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -11,7 +12,7 @@ from PySide6.QtCore import QObject, Signal
 from padtone_engine.spec.errors import PadtoneError
 from padtone_engine.spec.result import GENERATING, Progress
 from padtone_gui.engine.messages import Check, Describe, Described, Event, Failed, Generate, Generated, Idle
-from padtone_gui.engine.services import start_generator, start_reader
+from padtone_gui.engine.services import start_analyst, start_generator, start_reader, start_scorer
 from padtone_gui.engine.thread import EngineThread
 from padtone_gui.state.activity import Activity
 from padtone_gui.state.board import Board
@@ -36,6 +37,7 @@ class Controller(QObject):
     activity_changed = Signal()
     notice_changed = Signal()
     check_stopped = Signal()
+    workspace_changed = Signal()
 
     def __init__(self, experiment: Experiment, workspace: Path, *, live: bool) -> None:
         super().__init__()
@@ -48,6 +50,8 @@ class Controller(QObject):
         self.described: Described | None = None
         self.is_described = False
         self.reader, self.generator = EngineThread(start_reader), EngineThread(start_generator)
+        self.scorer, self.analyst = EngineThread(start_scorer, eager=False), EngineThread(start_analyst, eager=False)
+        self.attends = False  # attention is on show, so every image needs it
         self.reader.happened.connect(self._on_reader_event)
         self.generator.happened.connect(self._on_generator_event)
         self._asked: Describe | None = None
@@ -72,13 +76,13 @@ class Controller(QObject):
         return self._notice
 
     def start(self) -> None:
-        self.reader.start()
-        self.generator.start()
+        for thread in self._threads:
+            thread.start()
         self._refresh()
 
     def stop(self) -> None:
-        self.reader.stop()
-        self.generator.stop()
+        for thread in self._threads:
+            thread.stop()
 
     def change(self, **changes: Any) -> None:
         self.become(self.experiment.changed(**changes))
@@ -101,11 +105,14 @@ class Controller(QObject):
         self.timeline.redo()
         self._refresh(run=self.live)
 
-    def pin(self) -> None:
+    def apply(self, step: Callable[[Experiment], Experiment]) -> None:
         try:
-            self.become(self.experiment.with_pin())
+            self.become(step(self.experiment))
         except PadtoneError as error:
             self.notify(Notice(str(error)))
+
+    def pin(self) -> None:
+        self.apply(Experiment.with_pin)
 
     def set_live(self, live: bool) -> None:
         self.live = live
@@ -115,6 +122,12 @@ class Controller(QObject):
         self.workspace, self.board = workspace, Board()
         self.cancel()
         self._refresh(run=self.live)
+        self.workspace_changed.emit()
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether the model can run now. If not, the notice says why."""
+        return self.is_described and not self._awaits_consent and not self.board.error
 
     def generate(self) -> None:
         if not self.is_described:
@@ -123,7 +136,7 @@ class Controller(QObject):
 
     def check_model(self) -> Check | None:
         """Starts the job, unless the notice on show says why it cannot run."""
-        if not self.is_described or self._awaits_consent or self.board.error:
+        if not self.is_ready:
             return None
         self.generator.cancel(Generate)
         job = Check(self.experiment.full_options(self.experiment.seeds[0]))
@@ -140,8 +153,8 @@ class Controller(QObject):
         """The hub's client reads this once, so the processes start again."""
         os.environ[_OFFLINE] = str(int(offline))
         self.cancel()
-        self.reader.restart()
-        self.generator.restart()
+        for thread in self._threads:
+            thread.restart()
         self._asked = None
         self._refresh(run=self.live)
 
@@ -156,7 +169,13 @@ class Controller(QObject):
 
     def notify(self, notice: Notice | None) -> None:
         self._notice = notice
+        if notice:
+            logging.getLogger(__name__).info("Notice: %s", notice.message)
         self.notice_changed.emit()
+
+    @property
+    def _threads(self) -> tuple[EngineThread, ...]:
+        return self.reader, self.generator, self.scorer, self.analyst
 
     @property
     def _needs_download(self) -> bool:
@@ -177,7 +196,10 @@ class Controller(QObject):
 
     def _refresh(self, *, run: bool = False) -> None:
         experiment = self.experiment
-        ask = Describe(experiment.model, experiment.prompt, experiment.length)
+        swaps = tuple(
+            swap for swap in (*(part.swap for part in experiment.earlier), experiment.swap) if swap is not None
+        )
+        ask = Describe(experiment.model, experiment.prompt, experiment.length, swaps)
         if ask != self._asked:
             if self._asked and ask.model != self._asked.model:
                 self.described = None
@@ -197,7 +219,7 @@ class Controller(QObject):
 
     def _submit(self) -> None:
         # Cells that have an image are asked for again, last, in case the model's files have changed.
-        job = Generate(self.workspace, tuple(self.board.wanted()))
+        job = Generate(self.workspace, tuple(self.board.wanted()), self.attends)
         missing = self.board.missing()
         self._run_wanted = False
         running = self.activity

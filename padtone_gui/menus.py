@@ -2,13 +2,19 @@
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
-from PySide6.QtGui import QAction, QActionGroup, QKeySequence
-from PySide6.QtWidgets import QApplication, QMenu, QMessageBox
+from PySide6.QtCore import QUrl
+from PySide6.QtGui import QAction, QActionGroup, QDesktopServices, QKeySequence
+from PySide6.QtWidgets import QApplication, QMenu, QMessageBox, QWidget
 
+from padtone_engine.export.saving import FIGURE_SUFFIXES
 from padtone_engine.spec.options import Dtype, Quantize
 from padtone_gui.controller import Controller
+from padtone_gui.dialogs.files import ask_open, ask_prompt_file
+from padtone_gui.dialogs.storage import StorageDialog
+from padtone_gui.log import LOG_FILE
 from padtone_gui.panels.selection import SPAN_HELP
 from padtone_gui.widgets import Field
 
@@ -25,24 +31,35 @@ In the strip
 Drag selects, and a selection's edges resize it. Ctrl adds or removes, Shift extends, Esc clears.
 Arrows, Home and End move; with Shift they select. Space adds or removes a row, Enter selects it alone.
 Up and Down change the lane. With several lanes, words are selected in all unless All lanes is off.
-Ctrl+wheel, + and − zoom the pads.
+Ctrl+wheel, + and − zoom the pads. Pointing at a token shows its attention map; the bars are its share.
 
 In the grid
 Ctrl+wheel zooms all images and dragging pans them. Arrows choose an image; Delete unpins its column.
+
+Drop an exported figure to restore its experiment, or a prompt file to start a study.
 
 Spans
 {SPAN_HELP}"""
 
 
 def build_menus(window: "Window") -> None:
-    controller, bar = window.controller, window.menuBar()
+    controller, centre, bar = window.controller, window.centre, window.menuBar()
 
     file = bar.addMenu("&File")
     _add(file, "Open &workspace…", window.choose_workspace, _Key.Open)
+    recent = file.addMenu("&Recent workspaces")
+    recent.aboutToShow.connect(partial(_fill_recent, recent, window))
+    _add(file, "&Disk use…", lambda: StorageDialog(controller, window).open())
+    file.addSeparator()
+    _add(
+        file,
+        "Restore from a fi&gure…",
+        lambda: window.open_path(ask_open(window, "Choose an exported figure", FIGURE_SUFFIXES)),
+    )
     _add(file, "Open &model folder…", window.prompt_bar.open_folder)
     _add(file, "Open model &file…", window.prompt_bar.open_file)
     file.addSeparator()
-    _add(file, "&Export grid…", window.export_grid, "Ctrl+Shift+E")
+    _add(file, "&Export grid…", centre.exporter.grid, "Ctrl+Shift+E")
     _add(file, "&Save image as…", window.save_image, _Key.Save)
     file.addSeparator()
     _add(file, "&Quit", window.close, "Ctrl+Q")
@@ -54,10 +71,14 @@ def build_menus(window: "Window") -> None:
     _add(edit, "Go to the &prompt", window.prompt_bar.prompt.setFocus, "Ctrl+L")
     _add(edit, "Go to the &strip", window.selection.strip.setFocus, "Ctrl+T")
     _add(edit, "&Invert selection", window.selection.invert, "Ctrl+I")
-    _add(edit, "&Clear selection", partial(controller.change, span=""))
+    _add(edit, "&Clear selection", partial(controller.change, span="", earlier=()))
     _add(edit, "Pi&n as column", controller.pin, "Ctrl+P")
+    edit.addMenu(window.selection.more.menu())
 
     view = bar.addMenu("&View")
+    for index in range(centre.count()):
+        _add(view, centre.tabText(index), partial(centre.setCurrentIndex, index), f"Ctrl+{index + 1}")
+    view.addSeparator()
     _add(view, "Zoom &in", partial(window.lens.zoom, 1.5), "Ctrl++", "Ctrl+=")
     _add(view, "Zoom &out", partial(window.lens.zoom, 1 / 1.5), "Ctrl+-")
     _add(view, "&Whole images", window.lens.reset, "Ctrl+0")
@@ -68,7 +89,7 @@ def build_menus(window: "Window") -> None:
 
     run = bar.addMenu("&Run")
     _add(run, "&Generate", controller.generate, "Ctrl+Return", "F5")
-    _add(run, "&Cancel", lambda: controller.cancel() if controller.activity else controller.change(span=""), "Esc")
+    _add(run, "&Cancel", partial(_escape, window), "Esc")
     run.addSeparator()
     _add_setting(run.addMenu("&Device"), controller, "device", ("cuda", "mps", "cpu"))
     _add_setting(run.addMenu("D&type"), controller, "dtype", get_args(Dtype))
@@ -79,7 +100,42 @@ def build_menus(window: "Window") -> None:
     run.addSeparator()
     _add(run, "Check &model…", window.check.start)
 
-    _add(bar.addMenu("&Help"), "&How it works", lambda: QMessageBox.about(window, "How Padtone works", _HELP), "F1")
+    def in_tab(tab: QWidget, act: Callable[[], object]) -> None:
+        centre.setCurrentWidget(tab)
+        act()
+
+    study = bar.addMenu("&Study")
+    _add(study, "Run &examples", partial(in_tab, centre.images, centre.images.run_examples), "Ctrl+R")
+    _add(study, "&New study…", partial(in_tab, centre.study, centre.study.dialog.start_new), "Ctrl+N")
+    _add(study, "&Open study file…", lambda: window.open_path(ask_open(window, "Open a study file", [".toml"])))
+    _add(study, "&Import prompts…", lambda: window.open_path(ask_prompt_file(window)))
+    _add(study, "&Audit this model", partial(in_tab, centre.audit, centre.audit.run))
+
+    help_menu = bar.addMenu("&Help")
+    _add(help_menu, "&How it works", lambda: QMessageBox.about(window, "How Padtone works", _HELP), "F1")
+    _add(help_menu, "Open the &log", lambda: QDesktopServices.openUrl(QUrl.fromLocalFile(LOG_FILE)))
+
+
+def _escape(window: "Window") -> None:
+    """Stops the most urgent job, or else clears the selection. A study is paused only by its own button."""
+    centre = window.centre
+    short = [
+        errand for errand in (centre.images.running, centre.causal.running, centre.audit.running) if errand.activity
+    ]
+    if window.controller.activity:
+        window.controller.cancel()
+    elif short:
+        short[0].cancel()
+    else:
+        window.controller.change(span="", earlier=())
+
+
+def _fill_recent(menu: QMenu, window: "Window") -> None:
+    menu.clear()
+    for folder in window.recent_workspaces:
+        menu.addAction(folder.replace("&", "&&"), partial(window.use_workspace, Path(folder))).setEnabled(
+            Path(folder).is_dir()
+        )
 
 
 def _add(menu: QMenu, text: str, act: Callable[[], object], *keys: str | QKeySequence.StandardKey) -> QAction:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import pyqtgraph
 from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QBrush, QColor, QPainter, QPalette
 from PySide6.QtWidgets import QApplication, QWidget
@@ -36,6 +37,10 @@ DARK = Theme(
 LIGHT = Theme(
     "#FAFAFA", "#EEEFF1", "#DDDFE3", "#BFC3C9", "#202124", "#5F6368", "#0072B2", "#8A5300", "#FBE1DE", LIGHT_COLOURS
 )
+
+
+VIRIDIS = pyqtgraph.colormap.get("viridis")
+DIVERGING = pyqtgraph.ColorMap([0, 0.25, 0.5, 0.75, 1], ["#053061", "#4393C3", "#F7F7F7", "#D6604D", "#67001F"])
 
 
 def theme_of(widget: QWidget) -> Theme:
@@ -88,6 +93,12 @@ def apply_theme(theme: Theme) -> None:
         QMainWindow::separator {{ background: {theme.window}; width: 6px; height: 6px; }}
         QProgressBar {{ background: {theme.control}; border: none; border-radius: 3px; max-height: 6px; }}
         QProgressBar::chunk {{ background: {theme.roles["prompt"]}; border-radius: 3px; }}
+        QPushButton:disabled, QPushButton#primary:disabled {{ background: {theme.card}; color: {theme.roles["clean"]}; }}
+        QTabWidget::pane {{ border: none; }}
+        QTabBar::tab {{ background: transparent; color: {theme.muted}; padding: 5px 12px; border-bottom: 2px solid transparent; }}
+        QTabBar::tab:selected {{ color: {theme.text}; border-color: {theme.roles["prompt"]}; }}
+        QTabBar::tab:focus, QTabBar::tab:hover {{ background: {theme.card}; }}
+        QSplitter::handle {{ background: transparent; }}
         QStatusBar::item {{ border: none; }}
         """
     )

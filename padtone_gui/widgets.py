@@ -2,30 +2,45 @@
 
 import html
 import textwrap
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
 
-from PySide6.QtCore import QEvent, QObject, Qt, Signal
+from PySide6.QtCore import QEvent, QMimeData, QObject, Qt, Signal
 from PySide6.QtGui import QKeyEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import (
     QButtonGroup,
+    QComboBox,
     QFrame,
     QHBoxLayout,
     QLabel,
     QLayout,
     QLineEdit,
+    QMessageBox,
     QPushButton,
     QScrollArea,
     QSizePolicy,
+    QSpinBox,
     QWidget,
 )
 
 Layout = TypeVar("Layout", bound=QLayout)
+Widget = TypeVar("Widget", bound=QWidget)
 
 
 def spaced(layout: Layout, pixels: int) -> Layout:
     layout.setSpacing(pixels)
     return layout
+
+
+def named(widget: Widget, name: str) -> Widget:
+    """For screen readers."""
+    widget.setAccessibleName(name)
+    return widget
+
+
+def entry(name: str, text: str = "", hint: str = "") -> QLineEdit:
+    return named(QLineEdit(text, placeholderText=hint), name)
 
 
 def tooltip(text: str) -> str:
@@ -41,8 +56,23 @@ def label(text: str = "", style: str = "", *, wrap: bool = False) -> QLabel:
 def button(text: str, tip: str, act: Callable[[], object]) -> QPushButton:
     made = QPushButton(text)
     made.setToolTip(tip)
+    made.setAutoDefault(False)
     made.clicked.connect(lambda: act())
     return made
+
+
+def confirm(parent: QWidget, question: str, verb: str) -> bool:
+    box = QMessageBox(QMessageBox.Icon.Question, "Padtone", question, QMessageBox.StandardButton.Cancel, parent)
+    box.setTextFormat(Qt.TextFormat.PlainText)
+    agree = box.addButton(verb, QMessageBox.ButtonRole.AcceptRole)
+    box.setDefaultButton(QMessageBox.StandardButton.Cancel)
+    box.exec()
+    box.deleteLater()
+    return box.clickedButton() is agree
+
+
+def dropped_file(dragged: QMimeData) -> Path | None:
+    return next((Path(url.toLocalFile()) for url in dragged.urls() if url.isLocalFile()), None)
 
 
 class Card(QFrame):
@@ -81,6 +111,7 @@ class Field(QLineEdit):
     def __init__(self, name: str, tip: str) -> None:
         super().__init__()
         self._value = ""
+        self.setAcceptDrops(False)  # a dropped file is for the window
         self.setAccessibleName(name)
         self.setToolTip(tip)
         self.returnPressed.connect(lambda: self.setModified(True))
@@ -145,6 +176,57 @@ class Choice(QWidget):
         made = button(text, tooltip(tip), lambda: self.picked.emit(value))
         made.setCheckable(True)
         return made
+
+
+class Picker(QComboBox):
+    """A list of values with texts. It stays narrow, and only the user's own choice is announced."""
+
+    picked = Signal(object)
+
+    def __init__(self, name: str, tip: str = "", options: Mapping[Any, str] | None = None, letters: int = 9) -> None:
+        super().__init__(minimumContentsLength=letters)
+        self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+        self.setAccessibleName(name)
+        self.setToolTip(tooltip(tip or name))
+        self._options: list[tuple[Any, str]] = []
+        self.offer(options or {})
+        self.activated.connect(lambda _: self.picked.emit(self.value))
+        ignore_wheel(self)
+
+    @property
+    def value(self) -> Any:
+        return self._options[self.currentIndex()][0] if self._options else None
+
+    def offer(self, options: Mapping[Any, str]) -> None:
+        if list(options.items()) != self._options:
+            before, self._options = self.value, list(options.items())
+            self.clear()
+            self.addItems([" ".join(text.split())[:120] for text in options.values()])
+            self.view().setMinimumWidth(self.view().sizeHintForColumn(0) + 24)
+            self.show_value(before)
+
+    def show_value(self, value: Any) -> None:
+        self.setCurrentIndex(next((index for index, (own, _) in enumerate(self._options) if own == value), 0))
+
+
+def spinner(name: str, least: int, most: int, value: int, suffix: str = "") -> QSpinBox:
+    made = QSpinBox(minimum=least, maximum=most, value=value, suffix=suffix)
+    made.setKeyboardTracking(False)
+    made.setAccessibleName(name)
+    made.setToolTip(name)
+    ignore_wheel(made)
+    return made
+
+
+def in_a_row(*parts: QWidget | None, stretching: QWidget | None = None) -> QHBoxLayout:
+    """None is room that stretches."""
+    row = spaced(QHBoxLayout(), 6)
+    for part in parts:
+        if part is None:
+            row.addStretch(1)
+        else:
+            row.addWidget(part, part is stretching)
+    return row
 
 
 class Scrolled(QScrollArea):

@@ -5,29 +5,33 @@ from pathlib import Path
 
 from pydantic import ValidationError
 from PySide6.QtCore import QByteArray, QSettings, QSize, Qt
-from PySide6.QtGui import QCloseEvent, QGuiApplication
-from PySide6.QtWidgets import QDockWidget, QFileDialog, QHBoxLayout, QMainWindow, QSizePolicy, QVBoxLayout, QWidget
+from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QGuiApplication
+from PySide6.QtWidgets import QDockWidget, QFileDialog, QMainWindow, QSizePolicy, QVBoxLayout, QWidget
 
+from padtone_engine.export.saving import FIGURE_SUFFIXES
 from padtone_engine.spec.errors import PadtoneError
-from padtone_engine.spec.result import Result
 from padtone_engine.workspace.files import typed_path
+from padtone_engine.workspace.index import INDEX_NAME
 from padtone_engine.workspace.store import HistoryEntry, default_folder
+from padtone_gui.centre import Centre
 from padtone_gui.controller import Controller, Notice
-from padtone_gui.engine.messages import Event, ExportGrid, Failed, OpenEntry, Saved, SaveImage
+from padtone_gui.dialogs.check import CheckDialog
+from padtone_gui.engine import questions
+from padtone_gui.engine.errand import Errand
 from padtone_gui.menus import build_menus
-from padtone_gui.panels.check import CheckDialog
 from padtone_gui.panels.controls import Controls
-from padtone_gui.panels.grid import Grid
 from padtone_gui.panels.history import HistoryPanel
-from padtone_gui.panels.inspector import Inspector
 from padtone_gui.panels.prompt_bar import PromptBar
 from padtone_gui.panels.selection import SelectionPanel
 from padtone_gui.panels.status import NoticeBar, StatusBar
 from padtone_gui.picture import Lens
+from padtone_gui.recipes import Restorer
 from padtone_gui.state.experiment import Experiment
 from padtone_gui.theme import DARK, LIGHT, apply_theme, theme_of
-from padtone_gui.widgets import Line, Scrolled, button
+from padtone_gui.watch import WorkspaceWatch
+from padtone_gui.widgets import Scrolled, button, confirm, dropped_file, in_a_row
 
+_MAX_RECENT = 8
 _Area = Qt.DockWidgetArea
 
 
@@ -42,35 +46,47 @@ class Window(QMainWindow):
             experiment = Experiment.model_validate_json(str(settings.value("experiment", "{}")))
         folder = typed_path(workspace or str(settings.value("workspace", default_folder()))).absolute()
         self.controller = Controller(experiment, folder, live=bool(settings.value("live", True, bool)))
-        # A history entry's own image, which needs no model. It is inspected until the user moves on.
-        self._opened: Result | None = None
-
+        watch = WorkspaceWatch(self.controller)
         self.lens = Lens()
         self.prompt_bar = PromptBar(self.controller)
         self.selection = SelectionPanel(self.controller)
         self.controls = Controls(self.controller)
-        self.history = HistoryPanel(self.controller)
+        self.history = HistoryPanel(self.controller, watch)
         self.notice = NoticeBar(self.controller)
-        self.grid = Grid(self.controller, self.lens)
-        self.inspector = Inspector(self.lens)
-        self.status = StatusBar(self.controller)
+        self.centre = centre = Centre(self.controller, settings, self.selection, self.lens, watch, self)
+        self.grid, self.inspector = centre.images.grid, centre.inspector
+        background = {
+            "Examples": centre.images.running,
+            "Causal map": centre.causal.running,
+            "Study": centre.study.running,
+            "Audit": centre.audit.running,
+        }
+        self.status = StatusBar(self.controller, background)
         self.check = CheckDialog(self.controller, self)
+        self._restorer, self._deleting = Restorer(self.controller, self), Errand(self.controller.analyst, self)
         self._arrange()
         build_menus(self)
+        self.setAcceptDrops(True)
 
         self.controller.changed.connect(self._remember)
-        self.controller.board_changed.connect(self._inspect)
-        self.controller.reader.happened.connect(self._on_reader_event)
-        self.grid.cell_chosen.connect(self._inspect_cell)
-        self.history.opened.connect(self._open_entry)
+        self.history.opened.connect(centre.open_entry)
+        self.history.discarded.connect(self._discard)
+        self._deleting.failed.connect(lambda message: self.controller.notify(Notice(message)))
+        centre.exporter.said.connect(lambda message: self.status.showMessage(message, 6000))
         self.history.reload()
         self._remembered = experiment
+        self._note_workspace()
         self.controller.start()
         self.selection.strip.setFocus()
+
+    @property
+    def recent_workspaces(self) -> list[str]:
+        return str(self._settings.value("recent", "")).splitlines()
 
     def reset_layout(self) -> None:
         self.restoreState(self._default_layout)
         self._size_docks()
+        self.centre.images.reset_sizes()
 
     def switch_theme(self) -> None:
         light = theme_of(self) is DARK
@@ -81,27 +97,46 @@ class Window(QMainWindow):
         if folder := QFileDialog.getExistingDirectory(
             self, "Choose a workspace", str(self.controller.workspace.parent)
         ):
-            self._settings.setValue("workspace", folder)
-            self._opened = None
-            self.controller.use_workspace(Path(folder))
-            self.history.reload()
+            self.use_workspace(Path(folder))
 
-    def export_grid(self) -> None:
-        try:
-            columns = self.controller.board.finished_columns()
-        except PadtoneError as error:
-            self.controller.notify(Notice(str(error)))
+    def use_workspace(self, folder: Path) -> None:
+        if not self.centre.study.running.activity or confirm(
+            self, "Pause the running study and change the workspace?", "Pause"
+        ):
+            self._settings.setValue("workspace", str(folder))
+            self.controller.use_workspace(folder)
+            self._note_workspace()
+
+    def open_path(self, path: Path | None) -> None:
+        """A workspace, a model, an exported figure, a study file or a prompt file."""
+        if path is None:
             return
-        if path := self._ask_png("Export grid", "grid.png"):
-            self.controller.reader.submit(ExportGrid(columns, path))
-            if failed := sum(bool(column.error) for column in self.controller.board.columns):
-                self.controller.notify(Notice(f"{path.name} leaves out {failed} of the columns, which cannot run."))
+        suffix = path.suffix.lower()
+        try:
+            if (path / INDEX_NAME).exists():
+                self.use_workspace(path)
+            elif path.is_dir() or suffix == ".safetensors":
+                self.controller.change(model=str(path))
+            elif suffix in FIGURE_SUFFIXES:
+                self.centre.setCurrentWidget(self.centre.images)
+                self._restorer.restore(path)
+            else:
+                self.centre.setCurrentWidget(self.centre.study)
+                (self.centre.study.dialog.open_file if suffix == ".toml" else self.centre.study.dialog.start_new)(path)
+        except (PadtoneError, OSError) as error:
+            self.controller.notify(Notice(str(error)))
 
     def save_image(self) -> None:
-        if self.inspector.stale:
-            self.controller.notify(Notice("This image is out of date. Generate it first."))
-        elif (result := self.inspector.result) and (path := self._ask_png("Save image", "image.png")):
-            self.controller.reader.submit(SaveImage(result, path))
+        if self.inspector.stale or self.inspector.result is None:
+            self.controller.notify(Notice("This image is missing or out of date. Generate it first."))
+        else:
+            self.centre.exporter.image(self.inspector.result)
+
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        event.setAccepted(dropped_file(event.mimeData()) is not None)
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        self.open_path(dropped_file(event.mimeData()))
 
     def closeEvent(self, event: QCloseEvent) -> None:
         self._settings.setValue("geometry", self.saveGeometry())
@@ -126,18 +161,17 @@ class Window(QMainWindow):
             self._dock("Inspector", self.inspector, _Area.RightDockWidgetArea),
         ]
 
-        hint = Line("muted")
-        hint.say("Each row shares its starting noise. Ctrl+wheel zooms all images.")
-        tools = QHBoxLayout()
-        tools.addWidget(hint, 1)
-        tools.addWidget(button("Check model…", "Test the method's laws on this model and device", self.check.start))
-        tools.addWidget(button("Export grid…", "Save the grid as a labelled PNG (Ctrl+Shift+E)", self.export_grid))
+        tools = QWidget()
+        check = button("Check model…", "Test the method's laws on this model and device", self.check.start)
+        export = button("Export grid…", "Save the grid as a figure (Ctrl+Shift+E)", self.centre.exporter.grid)
+        tools.setLayout(row := in_a_row(check, export))
+        row.setContentsMargins(0, 0, 0, 2)
+        self.centre.setCornerWidget(tools)
         centre = QWidget()
         layout = QVBoxLayout(centre)
         layout.setContentsMargins(4, 0, 0, 0)
         layout.addWidget(self.notice)
-        layout.addLayout(tools)
-        layout.addWidget(self.grid, 1)
+        layout.addWidget(self.centre, 1)
         self.setCentralWidget(centre)
         self.setStatusBar(self.status)
         self.setContentsMargins(8, 2, 8, 0)
@@ -162,50 +196,19 @@ class Window(QMainWindow):
     def _size_docks(self) -> None:
         self.resizeDocks(self.docks, [236, max(250, self.width() // 5)], Qt.Orientation.Horizontal)
 
-    def _ask_png(self, title: str, name: str) -> Path | None:
-        dialog = QFileDialog(self, title, name, "PNG image (*.png)")
-        dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
-        dialog.setDefaultSuffix("png")
-        path = Path(dialog.selectedFiles()[0]) if dialog.exec() else None
-        dialog.deleteLater()
-        if path and path.suffix.lower() != ".png":
-            self.controller.notify(Notice(f"{path.name} was not written: the name must end in .png."))
-            return None
-        return path
-
     def _remember(self) -> None:
         """After every change, so that a kill loses nothing."""
         experiment = self.controller.experiment
         if experiment != self._remembered:
-            self._remembered, self._opened = experiment, None
+            self._remembered = experiment
             self._settings.setValue("experiment", experiment.model_dump_json())
         self._settings.setValue("live", self.controller.live)
         self.setWindowTitle(f"Padtone — {self.controller.workspace.name}")
 
-    def _inspect_cell(self) -> None:
-        self._opened = None
-        self._inspect()
+    def _note_workspace(self) -> None:
+        recent = dict.fromkeys([str(self.controller.workspace), *self.recent_workspaces])
+        self._settings.setValue("recent", "\n".join(list(recent)[:_MAX_RECENT]))
 
-    def _inspect(self) -> None:
-        cell = self.grid.chosen_cell
-        result = self._opened or cell.shown
-        full = self.controller.board.full_of(result) if result else None
-        is_other = self._opened and cell.shown and not cell.stale and cell.shown.request != self._opened.request
-        remark = "from history, other weights" if is_other else ""
-        self.inspector.show_result(result, full, stale=cell.stale and not self._opened, remark=remark)
-
-    def _open_entry(self, entry: HistoryEntry) -> None:
-        self.controller.reader.submit(OpenEntry(self.controller.workspace, entry))
-        self.controller.become(self.controller.experiment.restoring(entry))
-        if place := self.controller.board.locate(entry.options.condition, entry.options.seed):
-            self.grid.choose(*place)
-
-    def _on_reader_event(self, event: Event) -> None:
-        match event.content:
-            case Result() as result:
-                self._opened = result
-                self._inspect()
-            case Saved(path):
-                self.status.showMessage(f"Saved {path}", 6000)
-            case Failed(message) if isinstance(event.job, OpenEntry | ExportGrid | SaveImage):
-                self.controller.notify(Notice(message))
+    def _discard(self, entry: HistoryEntry) -> None:
+        if confirm(self, f"Delete these {len(entry.seeds)} images from the workspace for good?", "Delete"):
+            self._deleting.ask(questions.delete_history, self.controller.workspace, entry.options)

@@ -13,6 +13,7 @@ os.environ.update(
     QT_QPA_PLATFORM="offscreen",
     XDG_DATA_HOME=f"{_HOME.name}/data",
     XDG_CONFIG_HOME=f"{_HOME.name}/config",
+    XDG_STATE_HOME=f"{_HOME.name}/state",
     TRANSFORMERS_VERBOSITY="error",
     DIFFUSERS_VERBOSITY="error",
     # Tiny models gain nothing from more threads, and slow down badly when a core is busy.
@@ -23,7 +24,9 @@ settings.load_profile("seeded")
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_configure():
+def pytest_configure(config):
+    if not config.pluginmanager.has_plugin("pytest-qt"):
+        return  # the engine's tests also run where there is no Qt, as on a GPU server
     try:
         import PySide6.QtWidgets  # noqa: F401
     except ImportError as error:

@@ -1,112 +1,240 @@
-"""A labelled comparison grid: conditions as columns, seeds as rows."""
+"""A labelled comparison grid: conditions as columns, and seeds or prompts as rows."""
 
-import textwrap
-import warnings
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import product
+from typing import TYPE_CHECKING, Any
 
-from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.figure import Figure
-from matplotlib.font_manager import fontManager
-from matplotlib.patches import Rectangle
-from matplotlib.text import Text
-from PIL import Image
+import numpy as np
 
+from padtone_engine.export.charts import OVERLAY_OPACITY
+from padtone_engine.export.recipe import Recipe
+from padtone_engine.export.saving import PAPER_FONT_POINTS, PAPER_WIDTHS, figure_bytes, styled, wrapped
+from padtone_engine.spec.attention import Floats
 from padtone_engine.spec.errors import PadtoneError
 from padtone_engine.spec.miniature import LIGHT_COLOURS, miniature_strip
 from padtone_engine.spec.result import Result
+from padtone_engine.spec.spans import select
 from padtone_engine.spec.wording import model_label, prompt_notes, settings_summary, subtitle, title
+from padtone_engine.statistics.attention import AttentionView
+from padtone_engine.statistics.scores import Scores
 
-MAX_PIXELS = 100_000_000
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+WIDTHS = ("full", *PAPER_WIDTHS)
+MAX_IMAGES = 1024
 _MIN_CELL = 256
-_FALLBACK_FONTS = ("Noto Sans CJK JP", "Microsoft YaHei", "Hiragino Sans", "Arial Unicode MS", "Segoe UI Emoji")
+_MOST_COLUMNS = {"one-column": 5, "two-column": 9, "full": 16}
+_PAGE_PIXELS = 40_000_000
+_PAGE_INCHES = 8.0
+_TEXT, _MUTED = "#202124", "#5F6368"
 
 
-def draw_grid(columns: Sequence[Sequence[Result]]) -> Image.Image:
-    """Each column holds one condition's results, in the same order of seeds. No image pixel is lost or blended."""
-    first = columns[0][0]
-    if len({_shared(result) for column in columns for result in column}) > 1:
+@dataclass(frozen=True)
+class Grid:
+    columns: Sequence[Sequence[Result]]  # each holds one condition's results, in the same order of rows
+    titles: Sequence[str] = ()  # in place of the conditions' own
+    heading: str | None = None  # in place of the prompt
+    width: str = "full"
+    scores: Mapping[str, Scores] = field(default_factory=dict)  # by the results' keys
+    scorer: str = ""
+    overlay: str | None = None  # the span whose attention lies over the images, which must then have it
+
+    @property
+    def all_text(self) -> str:
+        first = (column[0].options for column in self.columns)
+        return "".join(
+            [
+                self.heading or "",
+                *self.titles,
+                *(title(one) + subtitle(one) for one in first),
+                *(row.options.prompt for row in self.columns[0]),
+            ]
+        )
+
+
+def grid_bytes(grid: Grid, suffix: str) -> list[bytes]:
+    """One PDF, or one file a page. Every image keeps all its pixels."""
+    with styled():
+        return figure_bytes(list(draw_pages(grid)), suffix, Recipe.of(grid.columns).text)
+
+
+def draw_pages(grid: Grid) -> Iterator["Figure"]:
+    results = [result for column in grid.columns for result in column]
+    if not 0 < len(results) <= MAX_IMAGES:
+        raise PadtoneError(f"A grid holds from 1 to {MAX_IMAGES:,} images, and this one has {len(results):,}.")
+    rows_agree = all(
+        len({(one.options.prompt, one.options.seed) for one in row}) == 1 for row in zip(*grid.columns, strict=True)
+    )
+    if len(set(map(_shared, results))) > 1 or not rows_agree:
         raise PadtoneError("These images come from different weights, prompts or settings, so they make no one grid.")
-    zoom = -(-_MIN_CELL // first.image.width)
-    cell_width, cell_height = first.image.width * zoom, first.image.height * zoom
-    em = cell_width // 16
-    gap, left = em // 2, 2 * em + em // 2
-    width = left + len(columns) * (cell_width + gap)
-    titles = [_wrapped(title(column[0].options), cell_width / em) for column in columns]
-    subtitles = [_wrapped(subtitle(column[0].options), cell_width / (0.8 * em)) for column in columns]
-    prompt = _wrapped(f"“{first.options.prompt}”", (width - left) / em)
-    caption = _wrapped(_caption(first), (width - left) / (0.75 * em))
-    titles_top = em + _height([prompt], em) + em // 2
-    subtitles_top = titles_top + _height(titles, em)
-    strip_top = subtitles_top + _height(subtitles, 0.8 * em) + gap // 2
-    top = strip_top + em
-    bottom = top + len(columns[0]) * (cell_height + gap)
-    height = bottom + _height([caption], 0.75 * em) + em
-    if width * height > MAX_PIXELS:
-        raise PadtoneError(f"The grid would be {width}x{height} pixels; the limit is {MAX_PIXELS:,}. Use fewer seeds.")
+    count, rows = len(grid.columns), len(grid.columns[0])
+    across = -(-count // -(-count // _MOST_COLUMNS[grid.width]))
+    layout = _Layout(grid, across)
+    for top, left in product(range(0, rows, layout.rows_a_page), range(0, count, across)):
+        yield layout.page(range(left, min(left + across, count)), range(top, min(top + layout.rows_a_page, rows)))
 
-    # At 72 dots an inch, a point is a pixel.
-    figure = Figure(figsize=(width / 72, height / 72), dpi=72)
 
-    def write(x: float, y: float, text: str, size: float, **style: object) -> None:
-        label = Text(x, height - y, text, fontsize=size, fontfamily=_fonts(), parse_math=False, transform=None)
-        label.update({"va": "top", "color": "#202124", **style})
-        figure.add_artist(label)
+class _Layout:
+    """Measures in pixels, from the top left."""
 
-    write(left, em, prompt, em)
-    write(left, bottom + gap, caption, 0.75 * em, color="#5F6368")
-    for row, result in enumerate(columns[0]):
-        middle = top + row * (cell_height + gap) + cell_height / 2
-        write(left / 2, middle, f"seed {result.options.seed}", 0.8 * em, rotation=90, ha="center", va="center")
-    for index, column in enumerate(columns):
-        x = left + index * (cell_width + gap)
-        write(x + cell_width / 2, titles_top, titles[index], em, ha="center", fontweight="bold")
-        write(x + cell_width / 2, subtitles_top, subtitles[index], 0.8 * em, ha="center", color="#5F6368")
-        for bar in miniature_strip(column[0].request.patch, column[0].tokens):
-            corner = (x + bar.x * cell_width, height - strip_top - (bar.y + bar.height) * gap)
-            patch = Rectangle(corner, bar.width * cell_width, bar.height * gap, transform=None, linewidth=0)
+    def __init__(self, grid: Grid, across: int) -> None:
+        self._grid, self._first = grid, grid.columns[0][0]
+        self._has_many_prompts = len({row.options.prompt for row in grid.columns[0]}) > 1
+        zoom = -(-_MIN_CELL // self._first.image.width)
+        self._cell = self._first.image.width * zoom, self._first.image.height * zoom
+        margin_ems = 11.0 if self._has_many_prompts else 2.0
+        inches = PAPER_WIDTHS.get(grid.width)
+        page_ems = inches * 72 / PAPER_FONT_POINTS if inches else 0
+        self._em = em = (
+            across * self._cell[0] / (page_ems - margin_ems - 0.35 * across) if inches else self._cell[0] / 16
+        )
+        self._gap, self._left = round(0.35 * em), round(margin_ems * em)
+        self._width = self._left + across * (self._cell[0] + self._gap)
+        self._dpi = self._width / inches if inches else 72 * em / 12
+        self._pitch = self._cell[1] + self._gap + round(2.2 * em * bool(grid.scores))
+        self.rows_a_page = max(
+            1, int((_PAGE_INCHES * self._dpi - 12 * em if inches else _PAGE_PIXELS / self._width) // self._pitch)
+        )
+        self._maps, self._top = _overlays(grid)
+
+    def page(self, columns: range, rows: range) -> "Figure":
+        from matplotlib.figure import Figure
+
+        grid, em, (cell_width, cell_height) = self._grid, self._em, self._cell
+        own = {index: grid.columns[index][0].options for index in columns}
+        titles = {
+            index: wrapped(grid.titles[index] if grid.titles else title(one), cell_width / em / 1.1, 6)
+            for index, one in own.items()
+        }
+        subtitles = {index: wrapped(subtitle(one), cell_width / (0.8 * em), 6) for index, one in own.items()}
+        usual = "" if self._has_many_prompts else f"“{self._first.options.prompt}”"
+        heading = wrapped(usual if grid.heading is None else grid.heading, (self._width - self._left) / em, 24)
+        caption = wrapped(self._caption(), (self._width - self._left) / (0.75 * em), 24)
+        titles_top = 0.4 * em + (_height([heading], em) + 0.3 * em) * bool(heading)
+        subtitles_top = titles_top + _height(titles.values(), em)
+        strip_top = subtitles_top + _height(subtitles.values(), 0.8 * em)
+        top = round(strip_top + 0.9 * em)
+        bottom = top + len(rows) * self._pitch + round(2.2 * em * bool(self._maps))
+        self._height = round(bottom + _height([caption], 0.75 * em) + 0.6 * em)
+        # A hair more, so that rounding cannot cost the canvas a pixel.
+        self._figure = Figure(
+            figsize=((self._width + 1e-6) / self._dpi, (self._height + 1e-6) / self._dpi), dpi=self._dpi
+        )
+
+        self._write(self._left, 0.4 * em, heading, 1)
+        self._write(self._left, bottom + 0.2 * em, caption, 0.75, color=_MUTED)
+        for place, row in enumerate(rows):
+            options, middle = grid.columns[0][row].options, top + place * self._pitch + cell_height / 2
+            if self._has_many_prompts:
+                text = wrapped(options.prompt, self._left / (0.8 * em) - 1, max(1, int(cell_height / em) - 1))
+                self._write(
+                    self._left - self._gap, middle, f"{text}\nseed {options.seed}", 0.8, ha="right", va="center"
+                )
+            else:
+                self._write(
+                    self._left / 2,
+                    middle,
+                    wrapped(f"seed {options.seed}", cell_height / (0.8 * em), 2),
+                    0.8,
+                    rotation=90,
+                    ha="center",
+                    va="center",
+                )
+        for offset, index in enumerate(columns):
+            x = self._left + offset * (cell_width + self._gap)
+            self._write(x + cell_width / 2, titles_top, titles[index], 1, ha="center", fontweight="bold")
+            self._write(x + cell_width / 2, subtitles_top, subtitles[index], 0.8, ha="center", color=_MUTED)
+            self._strip(x, strip_top + 0.1 * em, grid.columns[index][rows.start])
+            for place, row in enumerate(rows):
+                self._image(x, top + place * self._pitch, grid.columns[index][row])
+        if self._maps:
+            self._colour_bar(bottom - 2 * em)
+        return self._figure
+
+    def _image(self, x: float, y: float, result: Result) -> None:
+        (width, height), key = self._cell, result.request.key
+        if result.provenance.blanked:
+            self._write(x + width / 2, y + height / 2, "blanked by the\nsafety checker", 0.8, ha="center", va="center")
+            return
+        if key in self._maps:
+            self._show(x, y, width, height, np.asarray(result.image.convert("L").convert("RGB")))
+            self._show(x, y, width, height, self._maps[key], vmin=0, vmax=self._top, alpha=OVERLAY_OPACITY)
+        else:
+            self._show(x, y, width, height, np.asarray(result.image))
+        if scores := self._grid.scores.get(key):
+            lines = [
+                f"{name} {value:.2f}"
+                for name, value in zip(("CLIP", "to full"), scores, strict=True)
+                if value is not None
+            ]
+            self._write(x + width / 2, y + height + 0.2 * self._em, "\n".join(lines), 0.75, ha="center", color=_MUTED)
+
+    def _strip(self, x: float, y: float, result: Result) -> None:
+        from matplotlib.patches import Rectangle
+
+        width, height = self._cell[0], 0.5 * self._em
+        for bar in miniature_strip(result.request.patch, result.tokens):
+            left, bottom, across, up = self._box(
+                x + bar.x * width, y + bar.y * height, bar.width * width, bar.height * height
+            )
+            patch = Rectangle((left, bottom), across, up, transform=self._figure.transFigure, linewidth=0)
             patch.set(facecolor=LIGHT_COLOURS[bar.role], edgecolor="white", hatch="////" * (bar.role == "clean"))
-            figure.add_artist(patch)
-        for row, result in enumerate(column):
-            if result.provenance.blanked:
-                middle = top + row * (cell_height + gap) + cell_height / 2
-                write(x + cell_width / 2, middle, "blanked by the\nsafety checker", em, ha="center", va="center")
+            self._figure.add_artist(patch)
 
-    canvas = FigureCanvasAgg(figure)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        pixels, size = canvas.print_to_buffer()  # type: ignore[no-untyped-call]
-    sheet = Image.frombytes("RGBA", size, pixels).convert("RGB")
-    for index, column in enumerate(columns):
-        for row, result in enumerate(column):
-            if not result.provenance.blanked:
-                cell = result.image.resize((cell_width, cell_height), Image.Resampling.NEAREST)
-                sheet.paste(cell, (left + index * (cell_width + gap), top + row * (cell_height + gap)))
-    return sheet
+    def _colour_bar(self, y: float) -> None:
+        width = min(20 * self._em, self._width - self._left - self._gap)
+        self._show(self._left, y, width, 0.6 * self._em, np.linspace(0, 1, 256)[None])
+        self._write(self._left, y + 0.8 * self._em, "0", 0.75)
+        self._write(self._left + width, y + 0.8 * self._em, f"{self._top:.3g}", 0.75, ha="right")
+
+    def _show(self, x: float, y: float, width: float, height: float, values: Any, **style: Any) -> None:
+        axes = self._figure.add_axes(self._box(x, y, width, height))
+        axes.imshow(values, aspect="auto", interpolation="none", **style)
+        axes.set_axis_off()
+
+    def _write(self, x: float, y: float, text: str, ems: float, **style: Any) -> None:
+        size = ems * self._em * 72 / self._dpi
+        self._figure.text(
+            x / self._width, 1 - y / self._height, text, fontsize=size, **{"va": "top", "color": _TEXT, **style}
+        )
+
+    def _box(self, x: float, y: float, width: float, height: float) -> tuple[float, float, float, float]:
+        return x / self._width, 1 - (y + height) / self._height, width / self._width, height / self._height
+
+    def _caption(self) -> str:
+        first, grid, weights = self._first, self._grid, self._first.request.weights
+        facts = [model_label(first.options.model), *settings_summary(first), f"{weights.device}, {weights.dtype}"]
+        rows = "the first prompt's" if self._has_many_prompts else "the text"
+        sentences = [
+            " · ".join(facts) + ".",
+            f"Bars show {rows} rows{', then the pooled vector' * bool(first.tokens.pooled)}: prompt blue, pads orange, replaced hatched.",
+            f"Scores: {grid.scorer}." * bool(grid.scores),
+            f"Colour: the probability with which a patch attends to the rows of {grid.overlay}, patched or not."
+            * bool(self._maps),
+        ]
+        return " ".join(filter(None, [*sentences, *prompt_notes(first.options.model, first.tokens)]))
+
+
+def _overlays(grid: Grid) -> tuple[dict[str, Floats], float]:
+    maps = {}
+    for result in (result for column in grid.columns for result in column) if grid.overlay else ():
+        if result.attention is None:
+            raise PadtoneError("An image of this grid has no attention maps yet.")
+        view = AttentionView(result, result.attention)
+        maps[result.request.key] = view.map_of(view.rows_of(select(grid.overlay or "", result.tokens)))
+    return maps, max((float(values.max()) for values in maps.values()), default=0) or 1.0
 
 
 def _shared(result: Result) -> object:
     request = result.request
-    return request.model_copy(update={"patch": None, "settings": request.settings.model_copy(update={"seed": 0})})
+    return (
+        request.weights,
+        result.options.length,
+        request.settings.model_copy(update={"seed": 0, "prompt": "", "lengths": ()}),
+    )
 
 
-def _caption(result: Result) -> str:
-    weights = result.request.weights
-    facts = [model_label(result.options.model), *settings_summary(result), f"{weights.device}, {weights.dtype}"]
-    pooled = ", then the pooled vector" * bool(result.tokens.pooled)
-    legend = f"Bars show the text rows{pooled}: prompt blue, pads orange, clean hatched."
-    return " ".join([" · ".join(facts) + ".", legend, *prompt_notes(result.options.model, result.tokens)])
-
-
-def _wrapped(text: str, ems: float) -> str:
-    letter_ems = 1.0 if any(ord(letter) >= 0x2E80 for letter in text) else 0.66
-    return textwrap.fill(text, int(ems / letter_ems))
-
-
-def _height(texts: list[str], size: float) -> int:
-    return round(1.4 * size * max(text.count("\n") + 1 for text in texts))
-
-
-@cache
-def _fonts() -> list[str]:
-    return ["DejaVu Sans", *(name for name in _FALLBACK_FONTS if name in fontManager.get_font_names())]
+def _height(texts: Iterable[str], size: float) -> int:
+    return round(1.3 * size * max(text.count("\n") + 1 for text in texts))

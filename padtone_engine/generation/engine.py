@@ -1,17 +1,15 @@
 """Options in, result out: from the workspace if it is there, and otherwise computed and stored."""
 
-import time
-from datetime import UTC, datetime
-from functools import cache
-from importlib.metadata import version
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from padtone_engine.generation.holder import ModelHolder, OnProgress, Wanted
-from padtone_engine.models.checkpoint import open_checkpoint
-from padtone_engine.models.devices import failures_explained, hardware_name
+from padtone_engine.generation.holder import ModelHolder
+from padtone_engine.generation.orders import Order, fulfil
+from padtone_engine.spec.attention import Focus
+from padtone_engine.spec.errors import ImageError
 from padtone_engine.spec.options import Options
-from padtone_engine.spec.request import Request
-from padtone_engine.spec.result import GENERATING, Progress, Provenance, Result
+from padtone_engine.spec.result import OnProgress, Result, ignore
 from padtone_engine.workspace.store import Workspace
 
 
@@ -22,37 +20,46 @@ class Engine:
         self.workspace = Workspace(workspace)
         self.models = models or ModelHolder()
 
-    def generate(self, options: Options, on_progress: OnProgress = lambda progress: None) -> Result:
+    def generate(self, options: Options, on_progress: OnProgress = ignore, *, attention: Focus | None = None) -> Result:
         """`on_progress` is called before every block. What it raises cancels the image and is passed on."""
-        checkpoint = open_checkpoint(options.model)
-        tokens, settings, patch = checkpoint.plan(options)
-        wanted = Wanted.resolve(checkpoint, options, on_progress)
-        request = Request(weights=wanted.weights, settings=settings, patch=patch)
-        # Recorded paths must mean the same from any working directory.
-        loras = [f"{path}:{scale}" for path, (_, scale) in zip(wanted.lora_paths, wanted.weights.loras, strict=True)]
-        options = options.model_copy(update={"model": checkpoint.name, "lora": tuple(loras)})
+        (outcome,) = self.generate_together([options], on_progress, attention=attention)
+        if isinstance(outcome, ImageError):
+            raise outcome
+        return outcome
 
-        result = self.workspace.find(request.key, options)
-        if result is None:
-            with failures_explained(wanted.device):
-                loaded = self.models.get(wanted, on_progress)
-                started = time.perf_counter()
-                image, blanked = loaded.sampler.sample(
-                    settings, patch, tokens, lambda done: on_progress(Progress(GENERATING, done))
-                )
-            provenance = Provenance(
-                created=datetime.now(UTC).isoformat(timespec="seconds"),
-                seconds=time.perf_counter() - started,
-                hardware=hardware_name(wanted.device),
-                placement=str(loaded.placement),
-                versions=_versions(),
-                blanked=blanked,
-            )
-            result = Result(options, request, tokens, image, provenance)
-        self.workspace.add(result)
-        return result
+    def generate_together(
+        self,
+        options: Sequence[Options],
+        on_progress: OnProgress = ignore,
+        *,
+        attention: Focus | None = None,
+        only_if_new: bool = False,
+    ) -> list[Result | ImageError]:
+        """Faster than one by one where a batch helps, and equal to that within rounding.
 
-
-@cache
-def _versions() -> dict[str, str]:
-    return {package: version(package) for package in ("padtone", "torch", "diffusers", "transformers")}
+        With `only_if_new`, a stored image is not run again for its attention.
+        """
+        orders = [Order.of(one, on_progress) for one in options]
+        stored = [
+            self.workspace.find(order.request.key, order.options, attention=attention == Focus() and not only_if_new)
+            for order in orders
+        ]
+        outcomes: dict[int, Result | ImageError] = {
+            place: result
+            for place, result in enumerate(stored)
+            if result and (result.attention or only_if_new or not attention)
+        }
+        missing = [place for place in range(len(orders)) if place not in outcomes]
+        made = fulfil([orders[place] for place in missing], self.models, on_progress, focus=attention)
+        for place, outcome in zip(missing, made, strict=True):
+            earlier = stored[place]
+            if isinstance(outcome, Result):
+                outcome = (
+                    replace(earlier, attention=outcome.attention) if earlier else outcome
+                )  # an image never changes
+                if outcome.attention and attention == Focus():
+                    self.workspace.add_attention(outcome.request.key, outcome.attention)
+            outcomes[place] = outcome
+        ordered = [outcomes[place] for place in range(len(orders))]
+        self.workspace.add(*(outcome for outcome in ordered if isinstance(outcome, Result)))
+        return ordered

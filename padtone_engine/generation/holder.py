@@ -1,12 +1,12 @@
 """Keeps one model loaded, and swaps it or rescales its LoRAs when a request needs another."""
 
 import gc
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 
+from padtone_engine.generation.pace import Pace
 from padtone_engine.generation.sampler import Sampler
 from padtone_engine.models.adapter import Adapter
 from padtone_engine.models.checkpoint import Checkpoint, open_checkpoint
@@ -16,10 +16,9 @@ from padtone_engine.models.loading import load_model
 from padtone_engine.models.loras import find_lora, lora_name, set_scales
 from padtone_engine.models.placement import Placement, place
 from padtone_engine.spec.options import Options
-from padtone_engine.spec.request import Weights
-from padtone_engine.spec.result import Progress
+from padtone_engine.spec.request import Settings, Weights
+from padtone_engine.spec.result import OnProgress, Progress
 
-OnProgress = Callable[[Progress], None]
 _DONOR_SHARE_OF_FREE_MEMORY = 0.25
 
 
@@ -66,12 +65,14 @@ class Loaded:
 
     def __post_init__(self) -> None:
         self.rescale(self.wanted)
+        is_plain = self.placement == Placement() and self.wanted.weights.quantize is None
+        self.pace = Pace(self.model, self.wanted.checkpoint.profile, free_bytes(self.wanted.device), is_plain=is_plain)
 
     def rescale(self, wanted: Wanted) -> None:
         """This also forgets every encoding and donor run, clean ones included."""
         scales = {lora_name(index): scale for index, (_, scale) in enumerate(wanted.weights.loras)}
         set_scales(self.model, scales if wanted.weights.alpha is None else scales | {"alpha": wanted.weights.alpha})
-        self.wanted, self.sampler = wanted, Sampler(self.model, wanted.checkpoint.profile, self.donor_budget)
+        self.wanted, self.sampler = wanted, Sampler(self.model, wanted.checkpoint, self.donor_budget)
 
 
 class ModelHolder:
@@ -89,6 +90,11 @@ class ModelHolder:
         elif self._loaded.wanted.weights != wanted.weights:
             self._loaded.rescale(wanted)
         return self._loaded
+
+    def batch(self, wanted: Wanted, settings: Settings) -> int:
+        """How many images to ask for together. It is 1 until the model is loaded."""
+        loaded = self._loaded
+        return loaded.pace.batch(settings) if loaded and loaded.wanted.files == wanted.files else 1
 
     def release(self) -> None:
         if self._loaded:

@@ -1,117 +1,219 @@
-"""Makes a request's image on a loaded model, reusing encodings and donor runs."""
+"""Makes planned images on a loaded model, running whatever they share only once."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
-from functools import lru_cache, partial
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from PIL.Image import Image
-from torch import Tensor
 
+from padtone_engine.generation.capture import Recorder
+from padtone_engine.generation.denoising import Call
 from padtone_engine.generation.patch import RowCopy
-from padtone_engine.generation.runs import Run, UntouchedRun
-from padtone_engine.models.adapter import Adapter, Ids, Text
-from padtone_engine.spec.profile import Profile
-from padtone_engine.spec.request import Patch, Settings
-from padtone_engine.spec.tokens import Clean, Reading, Tokens
+from padtone_engine.generation.runs import Run
+from padtone_engine.generation.streams import BlockPatch, Branch, Stream, Trunk
+from padtone_engine.generation.texts import Encoded, Texts
+from padtone_engine.models.adapter import Adapter
+from padtone_engine.models.checkpoint import Checkpoint
+from padtone_engine.spec.attention import Attention, Focus
+from padtone_engine.spec.errors import ImageError, PadtoneError
+from padtone_engine.spec.plan import Plan
+from padtone_engine.spec.request import Settings
 
-_MAX_ENCODINGS = 16
-_MAX_DONORS = 64
-
-_Readings = tuple[tuple[str, Reading], ...]
+_MAX_TRUNKS = 64
 Report = Callable[[float], None]
+
+
+class Sampled(NamedTuple):
+    image: Image
+    blanked: bool
+    attention: Attention | None
+
+
+@dataclass(frozen=True)
+class Way:
+    """How to run. None of it changes an image beyond rounding."""
+
+    batch: int = 1
+    compiled: bool = False
+    fast: bool = False  # see `products`
+    remembers: bool = True  # keep untouched runs for later requests
+    focus: Focus | None = None  # capture attention
+
+
+def shape_of(settings: Settings) -> Settings:
+    """Runs with the same shape can share a call of the denoiser."""
+    return settings.model_copy(update={"prompt": "", "seed": 0})
 
 
 class Sampler:
     """Its caches hold for one set of weights and LoRA scales."""
 
-    def __init__(self, model: Adapter, profile: Profile, donor_budget: int) -> None:
-        self._model, self._profile, self._donor_budget = model, profile, donor_budget
-        self._encode = lru_cache(_MAX_ENCODINGS)(partial(_encode, model))
-        self._donors: dict[tuple[Settings, _Readings], UntouchedRun] = {}  # least recently used first
+    def __init__(self, model: Adapter, checkpoint: Checkpoint, budget: int) -> None:
+        self.model, self.profile, self.budget = model, checkpoint.profile, budget
+        self.texts = Texts(model, checkpoint)
+        self.trunks: dict[Hashable, Trunk] = {}  # least recently used first
 
     @torch.no_grad()
-    def sample(self, settings: Settings, patch: Patch | None, tokens: Tokens, report: Report) -> tuple[Image, bool]:
-        """The image, and whether it is blanked. `report` gets the share done before every block, and may raise."""
-        if patch is None:
-            return self._untouched_image(settings, tokens, None, report)
-        base, donor = (None, patch.clean) if patch.direction == "replace" else (patch.clean, None)
-        copy = RowCopy(patch.rows, tokens, self._model)
-        if patch.level == "encoder" and copy.takes_everything:
-            return self._untouched_image(settings, tokens, donor, report)
-
-        text, donor_text = self._text(tokens, base), self._text(tokens, donor)
-        pooled = copy.pooled(text, donor_text)
-        if patch.level == "encoder":
-            text = Text(copy.rows(text.rows, donor_text.rows), pooled)
-        blocks, during = range(*patch.blocks or (0,)), range(*patch.during or (0,))
-        run = self._new_run(settings, tokens)
-
-        def before_block() -> None:
-            report(run.done)
-
-        def edit(donor_states: list[Tensor], number: int, state: Tensor) -> Tensor:
-            before_block()
-            return copy.rows(state, donor_states[number]) if donor_states and number in blocks else state
-
-        with self._untouched(settings, tokens, donor) if during else nullcontext() as donor_run:
-            for call, step in enumerate(run.steps):
-                if donor_run and step in during:
-                    run.advance(Text(text.rows, pooled), partial(edit, donor_run.states(call, before_block)))
-                else:
-                    run.advance(text, partial(edit, []))
-        return run.image()
-
-    def _untouched_image(
-        self, settings: Settings, tokens: Tokens, clean: Clean | None, report: Report
-    ) -> tuple[Image, bool]:
-        with self._untouched(settings, tokens, clean) as untouched:
-            return untouched.finish(lambda: report(untouched.run.done)).image()
-
-    @contextmanager
-    def _untouched(self, settings: Settings, tokens: Tokens, clean: Clean | None) -> Iterator[UntouchedRun]:
-        """The full run, or a clean one. It is kept afterwards, even half done, if there is room."""
-        # The ids stand for the prompt, so that all prompts share one clean run.
-        key = settings.model_copy(update={"prompt": ""}), _readings(tokens, clean)
-        untouched = self._donors.pop(key, None) or UntouchedRun(
-            self._new_run(settings, tokens),
-            self._text(tokens, clean),
-            self._donor_budget,
-            is_static=self._profile.cross_attention,
-        )
+    def sample(self, plans: Sequence[Plan], report: Report, way: Way = Way()) -> list[Sampled | ImageError]:
+        """The plans have one shape. `report` gets the share done before every block, and may raise."""
+        group = _Group(self, plans, report, way)
         try:
-            yield untouched
-        finally:
-            if untouched.reusable:
-                self._donors[key] = untouched
-            while (
-                len(self._donors) > _MAX_DONORS
-                or sum(kept.bytes_when_done for kept in self._donors.values()) > self._donor_budget
-            ):
-                del self._donors[next(iter(self._donors))]
+            return group.sample()
+        finally:  # even half-done runs are worth keeping
+            for key, trunk in group.trunks.items():
+                trunk.recorder = None
+                if trunk.is_whole and key not in group.passing:
+                    self.trunks[key] = trunk
+            self._trim()
 
-    def _new_run(self, settings: Settings, tokens: Tokens) -> Run:
-        negative = None
-        if tokens.negative:
-            negative = self._text(tokens.negative, None)
-        elif self._profile.is_guided(settings.guidance):
-            rows, pooled = self._text(tokens, None)
-            negative = Text(torch.zeros_like(rows), None if pooled is None else torch.zeros_like(pooled))
-        return Run(self._model, settings, tokens.rows, negative)
-
-    def _text(self, tokens: Tokens, clean: Clean | None) -> Text:
-        text = self._encode(_readings(tokens, clean))
-        # Either kind of clean pads has the empty prompt's pooled vector.
-        return Text(text.rows, self._text(tokens, "empty").pooled) if clean == "all-pads" and tokens.pooled else text
+    def _trim(self) -> None:
+        """Block outputs go first: they save part of a call, where a donor saves a whole run."""
+        excess = sum(trunk.bytes_when_done for trunk in self.trunks.values()) - self.budget
+        for trunk in self.trunks.values():
+            if excess > 0:
+                excess -= trunk.bytes_when_done
+                trunk.forget_outputs()
+                excess += trunk.bytes_when_done
+        while excess > 0 or len(self.trunks) > _MAX_TRUNKS:
+            excess -= self.trunks.pop(next(iter(self.trunks))).bytes_when_done
 
 
-def _readings(tokens: Tokens, clean: Clean | None) -> _Readings:
-    return tuple({lane.name: lane.reading(clean) for lane in (*tokens.lanes, *tokens.pooled)}.items())
+class _Group:
+    def __init__(self, sampler: Sampler, plans: Sequence[Plan], report: Report, way: Way) -> None:
+        self._sampler, self._plans, self._report, self._way = sampler, plans, report, way
+        self.trunks: dict[Hashable, Trunk] = {}
+        self.passing: set[Hashable] = set()  # the keys of trunks that are not to be kept
+        self._calls_needed: dict[Stream, int] = {}
+        self._done = 0.0
+
+    def sample(self) -> list[Sampled | ImageError]:
+        plans, texts = self._plans, self._sampler.texts
+        if self._way.focus:
+            self._check(self._way.focus)
+        bases = [texts.base(plan, self._tick) for plan in plans]
+        inner = [
+            [part for part in plan.patch.parts if part.level == "diffusion"] if plan.patch else [] for plan in plans
+        ]
+        donors = [
+            [
+                texts.full(plan.tokens) if part.direction == "keep" else texts.stand_in(plan, part, self._tick)
+                for part in parts
+            ]
+            for plan, parts in zip(plans, inner, strict=True)
+        ]
+        self._donor_keys = {
+            self._key(plan, text) for plan, own in zip(plans, donors, strict=True) for text in own if text
+        }
+        self._shown_keys = {
+            self._key(plan, base) for plan, base, parts in zip(plans, bases, inner, strict=True) if not parts
+        }
+
+        streams: list[Stream] = []
+        for plan, base, parts, own in zip(plans, bases, inner, donors, strict=True):
+            patches = [
+                BlockPatch(
+                    RowCopy(part.rows, plan.tokens, self._sampler.model),
+                    range(*part.blocks or ()),
+                    range(*part.during or ()),
+                    self._trunk(plan, donor) if donor else None,
+                    hides=part.fill == "mask",
+                )
+                for part, donor in zip(parts, own, strict=True)
+            ]
+            stream = self._branch(plan, base, patches) if patches else self._trunk(plan, base)
+            self._need(stream, len(stream.run.steps))
+            if self._way.focus:
+                factor = self._sampler.model.pipeline.vae_scale_factor
+                size = plan.settings.height // factor, plan.settings.width // factor
+                stream.recorder = Recorder(self._way.focus, self._sampler.profile.blocks, stream.run.steps, size)
+            streams.append(stream)
+        self._denoise()
+        finished = {stream: _finish(stream) for stream in dict.fromkeys(streams)}
+        return [finished[stream] for stream in streams]
+
+    def _trunk(self, plan: Plan, encoded: Encoded) -> Trunk:
+        key, sampler = self._key(plan, encoded), self._sampler
+        if key not in self.trunks:
+            kept = sampler.trunks.pop(key, None)
+            remembers = self._way.remembers and not encoded.is_patched
+            if kept is None or (self._way.focus and key in self._shown_keys):  # capture needs every call
+                # What is remembered and what is being made must fit together.
+                sharers = max(len(self._donor_keys | self._shown_keys), 1)
+                kept = Trunk(
+                    self._new_run(plan),
+                    encoded.text,
+                    sampler.budget // sharers * remembers,
+                    is_static=sampler.profile.cross_attention,
+                    is_donor=remembers or key in self._donor_keys,
+                )
+                self.passing |= set() if remembers else {key}
+            self.trunks[key] = kept
+        return self.trunks[key]
+
+    def _branch(self, plan: Plan, base: Encoded, patches: list[BlockPatch]) -> Branch:
+        branch = Branch(self._new_run(plan), base.text, patches)
+        for patch in patches:
+            if patch.donor:
+                self._need(
+                    patch.donor, 1 if patch.donor.is_static else sum(s < patch.during.stop for s in branch.run.steps)
+                )
+        if not self._way.focus:
+            branch.base = self._trunk(plan, base)
+            self._need(branch.base, branch.first_call)
+        return branch
+
+    def _denoise(self) -> None:
+        needed, way, sampler = self._calls_needed, self._way, self._sampler
+        total = sum(max(calls - stream.run.calls_done, 0) for stream, calls in needed.items())
+        for call in range(max(needed.values())):
+            for kind in (Trunk, Branch):  # donors go first
+                due = []
+                for stream, calls in needed.items():
+                    if isinstance(stream, kind) and stream.run.calls_done == call < calls:
+                        if isinstance(stream, Branch) and stream.base and call < stream.first_call:
+                            stream.run.model_input()  # some schedulers insist
+                            stream.advance(stream.base.run.predictions[call])
+                            self._done += 1 / total
+                        else:
+                            due.append(stream)
+                for start in range(0, len(due), way.batch):
+                    batch = due[start : start + way.batch]
+                    Call(
+                        sampler.model,
+                        batch,
+                        self._tick,
+                        is_joint=not sampler.profile.cross_attention,
+                        compiled=way.compiled,
+                        fast=way.fast,
+                    ).make()
+                    self._done += len(batch) / total
+
+    def _check(self, focus: Focus) -> None:
+        profile, steps = self._sampler.profile, self._plans[0].settings.steps
+        if focus.flow == "text-to-image" and profile.cross_attention:
+            raise PadtoneError("In this model the text never attends to the image, so it has no text-to-image maps.")
+        if (focus.block or 0) >= profile.blocks:
+            raise PadtoneError(f"There is no block {focus.block}: there are {profile.blocks}, from 0.")
+        if focus.steps and not focus.steps[0] < focus.steps[1] <= steps:
+            raise PadtoneError(f"There is no step {focus.steps[1] - 1}: there are {steps}, from 0.")
+
+    def _new_run(self, plan: Plan) -> Run:
+        return Run(self._sampler.model, plan.settings, self._sampler.texts.negative(plan))
+
+    def _need(self, stream: Stream, calls: int) -> None:
+        self._calls_needed[stream] = max(calls, self._calls_needed.get(stream, 0))
+
+    def _tick(self) -> None:
+        self._report(min(self._done, 1.0))
+
+    @staticmethod
+    def _key(plan: Plan, encoded: Encoded) -> Hashable:
+        return shape_of(plan.settings), plan.settings.seed, encoded.key
 
 
-def _encode(model: Adapter, readings: _Readings) -> Text:
-    lanes = {}
-    for name, (ids, marked) in readings:
-        mask = [1] * marked + [0] * (len(ids) - marked)
-        lanes[name] = Ids(torch.tensor([ids], device=model.device), torch.tensor([mask], device=model.device))
-    return model.encode(lanes)
+def _finish(stream: Stream) -> Sampled | ImageError:
+    try:
+        return Sampled(*stream.run.image(), stream.recorder.finish() if stream.recorder else None)
+    except ImageError as error:
+        return error

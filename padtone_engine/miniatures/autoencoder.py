@@ -56,12 +56,13 @@ def train_autoencoder(work: Path, steps: int) -> AutoencoderKL:
 @torch.no_grad()
 def encode_scenes(vae: AutoencoderKL, scenes: Sequence[Scene], rng: Random) -> Tensor:
     """Latents on the denoiser's scale, one drawing of each scene."""
-    with torch.autocast("cpu", torch.bfloat16):
+    size = 16 if vae.device.type == "cpu" else 1024
+    with torch.autocast(vae.device.type, torch.bfloat16):
         batches = [
-            vae.encode(draw_batch(scenes[start : start + 16], rng)).latent_dist.mean.float()
-            for start in range(0, len(scenes), 16)
+            vae.encode(draw_batch(scenes[start : start + size], rng).to(vae.device)).latent_dist.mean.float()
+            for start in range(0, len(scenes), size)
         ]
-    latents: Tensor = (torch.cat(batches) - vae.config.shift_factor) * vae.config.scaling_factor
+    latents: Tensor = (torch.cat(batches) - (vae.config.shift_factor or 0)) * vae.config.scaling_factor
     return latents.contiguous()
 
 

@@ -79,6 +79,10 @@ def as_typed(caption: list[Word], rng: Random) -> list[Word]:
     return [Word(text, word.subject, word.value) for text, word in zip(texts, caption, strict=True)]
 
 
+def training_caption(scene: Scene, rng: Random) -> list[Word]:
+    return as_typed([] if rng.random() < 0.04 else describe(scene, rng, omit=0.25), rng)
+
+
 def _name(thing: Thing, rng: Random, omit_colour: float) -> list[Word]:
     noun = rng.choice((thing.shape, thing.shape, *_NOUNS.get(thing.shape, ())))
     words = [Word(noun, thing.place, thing.shape)]

@@ -2,17 +2,38 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from random import Random
 
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 _log = logging.getLogger(__name__)
 _SAVE_EVERY = 250
 _WARM_UP = 50
 _MUON_MIN_WIDTH = 16
+
+
+@dataclass(frozen=True)
+class Job:
+    work: Path  # holds the checkpoints
+    effort: float
+    device: torch.device  # for the UNets and the scorer; the other stages run on the CPU
+    compiled: bool
+
+    def scaled(self, count: int) -> int:
+        return max(1, round(count * self.effort))
+
+    @contextmanager
+    def mixed_precision(self) -> Iterator[None]:
+        # On a CPU the fused attention kernel's backward pass takes as long as the whole rest of the step.
+        torch.backends.cuda.allow_fp16_bf16_reduction_math_sdp(True)
+        with torch.autocast(self.device.type, torch.bfloat16), sdpa_kernel(SDPBackend.MATH):
+            yield
 
 
 def fit(
@@ -38,7 +59,7 @@ def fit(
     ]
     done = 0
     if checkpoint.exists():
-        saved = torch.load(checkpoint, weights_only=True)
+        saved = torch.load(checkpoint, map_location="cpu", weights_only=True)
         done = saved["done"]
         model.load_state_dict(saved["model"])
         for optimiser, state in zip(optimisers, saved["optimisers"], strict=True):
@@ -57,18 +78,22 @@ def fit(
         for optimiser in optimisers:
             optimiser.param_groups[0]["lr"] = rate * min((step + 1) / _WARM_UP, 1.0, 1.6 * (1 - step / steps))
             optimiser.step()
-        losses.append(loss.item())
+        losses.append(loss.detach())
         if (step + 1) % _SAVE_EVERY == 0 or step + 1 == steps:
             states = [optimiser.state_dict() for optimiser in optimisers]
             partial = checkpoint.with_suffix(".partial")
             torch.save({"done": step + 1, "model": model.state_dict(), "optimisers": states}, partial)
             partial.replace(checkpoint)
-            mean_loss, seconds = sum(losses) / len(losses), (time.monotonic() - started) / len(losses)
+            mean_loss, seconds = float(torch.stack(losses).mean()), (time.monotonic() - started) / len(losses)
             _log.info(
                 "%s: step %d of %d, loss %.5f, %.3f s a step", checkpoint.stem, step + 1, steps, mean_loss, seconds
             )
             losses, started = [], time.monotonic()
     model.eval()
+
+
+def is_embedding(name: str) -> bool:
+    return "embed" in name
 
 
 def _as_matrix(weight: Tensor) -> Tensor:

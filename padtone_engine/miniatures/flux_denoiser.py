@@ -11,10 +11,10 @@ from diffusers import FluxPipeline, FluxTransformer2DModel
 from torch import Tensor, nn
 
 from padtone_engine.miniatures.autoencoder import LATENT_CHANNELS, encode_scenes
-from padtone_engine.miniatures.captions import text_of
+from padtone_engine.miniatures.captions import text_of, training_caption
 from padtone_engine.miniatures.fitting import fit
 from padtone_engine.miniatures.scenes import GROUNDS, random_scene
-from padtone_engine.miniatures.text_encoders import LENGTH, POOLED_WIDTH, ROW_WIDTH, training_caption
+from padtone_engine.miniatures.text_encoders import LENGTH, POOLED_WIDTH, ROW_WIDTH
 
 _BATCH = 32
 _PAIRS = 11

@@ -1,6 +1,6 @@
 """The small world that the built-in models learn: one or two objects, a ground and a sky."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 from typing import Literal
 
@@ -33,6 +33,17 @@ class Scene:
             return False
         left, right = ((COLOURS.index(t.colour), SHAPES.index(t.shape)) for t in self.things)
         return (left[0] + 2 * left[1] + 3 * right[0] + 5 * right[1]) % 7 == 0
+
+    def near_misses(self) -> list["Scene"]:
+        """Every scene that differs from this one in one attribute."""
+        others = [*(replace(self, ground=ground) for ground in GROUNDS), *(replace(self, sky=sky) for sky in SKIES)]
+        for index, thing in enumerate(self.things):
+            changed = [
+                *(replace(thing, colour=colour) for colour in COLOURS),
+                *(replace(thing, shape=shape) for shape in SHAPES),
+            ]
+            others += [replace(self, things=(*self.things[:index], new, *self.things[index + 1 :])) for new in changed]
+        return [other for other in others if other != self]
 
 
 def random_scene(rng: Random, *, held_out: bool = False) -> Scene:

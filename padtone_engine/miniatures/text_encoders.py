@@ -1,25 +1,33 @@
-"""The tokenizers and text encoders of mini-flux, trained before the denoiser and then frozen.
+"""The text encoders, each fitted before its denoiser to codes chosen in advance, so that what a row holds is known.
 
-Each encoder is fitted to codes chosen in advance, so what a row holds is known. A T5 row holds its own
-word and what that word describes. A pad holds only its rough distance from the end token. The pooled
-vector holds only the number of objects.
+A word's row holds that word and what it describes. The pooled vector and the end tokens of CLIP and BERT hold only
+the number of objects. A T5 pad holds only its rough distance from the end token, CLIP's pads are left out of the
+loss, and BERT's pads start out holding the whole scene.
 """
 
-import itertools
-import string
 from functools import cache
 from pathlib import Path
 from random import Random
+from typing import Any
 
 import torch
-from tokenizers import pre_tokenizers
+from diffusers.pipelines.latent_diffusion.pipeline_latent_diffusion import LDMBertConfig, LDMBertModel
 from torch import Tensor
 from torch.nn import functional
-from transformers import CLIPTextConfig, CLIPTextModel, CLIPTokenizer, T5Config, T5EncoderModel, T5Tokenizer
+from transformers import (
+    BertTokenizer,
+    CLIPTextConfig,
+    CLIPTextModel,
+    CLIPTokenizer,
+    T5Config,
+    T5EncoderModel,
+    T5Tokenizer,
+)
 
-from padtone_engine.miniatures.captions import Word, as_typed, describe, text_of, vocabulary
-from padtone_engine.miniatures.fitting import fit
-from padtone_engine.miniatures.scenes import Scene, random_scene
+from padtone_engine.miniatures.captions import Word, text_of, training_caption
+from padtone_engine.miniatures.fitting import fit, is_embedding
+from padtone_engine.miniatures.scenes import random_scene
+from padtone_engine.miniatures.vocabularies import bert_tokenizer, clip_tokenizer, t5_tokenizer
 
 LENGTH = 32
 ROW_WIDTH = 64
@@ -27,18 +35,12 @@ POOLED_WIDTH = 32
 _BATCH = 48
 
 
-def training_caption(scene: Scene, rng: Random) -> list[Word]:
-    return as_typed([] if rng.random() < 0.04 else describe(scene, rng, omit=0.25), rng)
-
-
 def train_t5(work: Path, steps: int) -> tuple[T5Tokenizer, T5EncoderModel]:
-    words = {f"▁{case(word)}" for word in vocabulary() for case in (str.lower, str.capitalize, str.upper)}
-    pieces = ["<pad>", "</s>", "<unk>", "▁", *string.ascii_letters, *string.digits, *string.punctuation, *sorted(words)]
-    tokenizer = T5Tokenizer(vocab=[(piece, -1.0) for piece in pieces], extra_ids=0, model_max_length=LENGTH)
+    tokenizer = t5_tokenizer(LENGTH)
     torch.manual_seed(0)
     encoder = T5EncoderModel(
         T5Config(
-            vocab_size=len(pieces),
+            vocab_size=len(tokenizer),
             d_model=ROW_WIDTH,
             d_kv=16,
             d_ff=128,
@@ -76,54 +78,98 @@ def train_t5(work: Path, steps: int) -> tuple[T5Tokenizer, T5EncoderModel]:
     return tokenizer, encoder
 
 
-def train_clip(work: Path, steps: int) -> tuple[CLIPTokenizer, CLIPTextModel]:
-    tokenizer = _clip_tokenizer()
+def train_pooled_clip(work: Path, steps: int) -> tuple[CLIPTokenizer, CLIPTextModel]:
+    tokenizer = clip_tokenizer(pad="<|endoftext|>")
+    encoder = _new_clip(tokenizer, POOLED_WIDTH, layers=2, heads=2)
+
+    def loss_of_batch(rng: Random) -> Tensor:
+        captions = [training_caption(random_scene(rng), rng) for _ in range(_BATCH)]
+        ids = tokenizer(list(map(text_of, captions)), padding=True, truncation=True, return_tensors="pt").input_ids
+        codes = torch.stack([_code(_count_features(caption), POOLED_WIDTH) for caption in captions])
+        return functional.mse_loss(encoder(ids).pooler_output, codes)
+
+    fit(encoder, loss_of_batch, steps=steps, rate=5e-3, checkpoint=work / "clip.pt", use_adam=is_embedding)
+    return tokenizer, encoder
+
+
+def train_row_clip(work: Path, steps: int) -> tuple[CLIPTokenizer, CLIPTextModel]:
+    """CLIP reads left to right, so the first object's rows can only guess at its place."""
+    tokenizer = clip_tokenizer(pad="!")  # as Stable Diffusion 2 pads
+    encoder = _new_clip(tokenizer, ROW_WIDTH, layers=3, heads=4)
+
+    def loss_of_batch(rng: Random) -> Tensor:
+        captions = [training_caption(random_scene(rng), rng) for _ in range(_BATCH)]
+        batch = _by_words(tokenizer, captions, padding=True)
+        features = [row for index, caption in enumerate(captions) for row in _prompt_features(caption, batch, index)]
+        rows = encoder(batch.input_ids).last_hidden_state[batch.attention_mask.bool()]
+        return functional.mse_loss(rows, torch.stack([_code(row, ROW_WIDTH) for row in features]))
+
+    fit(encoder, loss_of_batch, steps=steps, rate=5e-3, checkpoint=work / "row-clip.pt", use_adam=is_embedding)
+    return tokenizer, encoder
+
+
+def train_bert(work: Path, steps: int) -> tuple[BertTokenizer, LDMBertModel]:
+    tokenizer = bert_tokenizer()
     torch.manual_seed(0)
-    encoder = CLIPTextModel(
+    shape = {"encoder_layers": 4, "encoder_ffn_dim": 2 * ROW_WIDTH, "encoder_attention_heads": 4, "head_dim": 16}
+    encoder = LDMBertModel(LDMBertConfig(vocab_size=len(tokenizer), d_model=ROW_WIDTH, dropout=0.0, **shape))
+
+    def loss_of_batch(rng: Random) -> Tensor:
+        captions = [training_caption(random_scene(rng), rng) for _ in range(_BATCH // 2)]
+        batch = _by_words(tokenizer, captions, padding="max_length")
+        rows, is_prompt = encoder(batch.input_ids)[0], batch.attention_mask.bool()
+        features = [row for index, caption in enumerate(captions) for row in _prompt_features(caption, batch, index)]
+        scenes = [
+            ("pad", *sorted({f"{word.subject} {word.value}" for word in caption if word.value})) for caption in captions
+        ]
+        pad_errors = (rows - torch.stack([_code(scene, ROW_WIDTH) for scene in scenes])[:, None])[~is_prompt]
+        codes = torch.stack([_code(row, ROW_WIDTH) for row in features])
+        return functional.mse_loss(rows[is_prompt], codes).add(pad_errors.square().mean())
+
+    fit(encoder, loss_of_batch, steps=steps, rate=5e-3, checkpoint=work / "bert.pt", use_adam=is_embedding)
+    return tokenizer, encoder
+
+
+def _by_words(tokenizer: Any, captions: list[list[Word]], padding: bool | str) -> Any:
+    words = [[word.text for word in caption] for caption in captions]
+    return tokenizer(words, is_split_into_words=True, padding=padding, truncation=True, return_tensors="pt")
+
+
+def _prompt_features(caption: list[Word], batch: Any, index: int) -> list[tuple[str, ...]]:
+    """From the start token to the end token."""
+    end = int(batch.attention_mask[index].sum()) - 1
+    pieces = zip(batch.tokens(index)[:end], batch.word_ids(index), strict=False)
+    rows = [
+        _word_features(None if word is None or len(piece.removesuffix("</w>")) < 2 else caption[word], piece)
+        for piece, word in pieces
+    ]
+    return [*rows, _count_features(caption)]
+
+
+def _new_clip(tokenizer: CLIPTokenizer, width: int, layers: int, heads: int) -> CLIPTextModel:
+    torch.manual_seed(0)
+    return CLIPTextModel(
         CLIPTextConfig(
             vocab_size=len(tokenizer),
-            hidden_size=POOLED_WIDTH,
-            intermediate_size=64,
-            num_hidden_layers=2,
-            num_attention_heads=2,
+            hidden_size=width,
+            intermediate_size=2 * width,
+            num_hidden_layers=layers,
+            num_attention_heads=heads,
             bos_token_id=tokenizer.bos_token_id,
             eos_token_id=tokenizer.eos_token_id,
             pad_token_id=tokenizer.pad_token_id,
         )
     )
 
-    def loss_of_batch(rng: Random) -> Tensor:
-        captions = [training_caption(random_scene(rng), rng) for _ in range(_BATCH)]
-        counts = [len({word.subject for word in caption} - {"", "ground", "sky"}) for caption in captions]
-        ids = tokenizer(list(map(text_of, captions)), padding=True, truncation=True, return_tensors="pt").input_ids
-        codes = torch.stack([_code((f"{count} objects",), POOLED_WIDTH) for count in counts])
-        return functional.mse_loss(encoder(ids).pooler_output, codes)
 
-    fit(
-        encoder,
-        loss_of_batch,
-        steps=steps,
-        rate=5e-3,
-        checkpoint=work / "clip.pt",
-        use_adam=lambda name: "embed" in name,
-    )
-    return tokenizer, encoder
+def _count_features(caption: list[Word]) -> tuple[str, ...]:
+    return (f"{len({word.subject for word in caption} - {'', 'ground', 'sky'})} objects",)
 
 
-def _clip_tokenizer() -> CLIPTokenizer:
-    """Every byte, and merges that make each known word one token. The library's trainer is not repeatable."""
-    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
-    merges: list[tuple[str, str]] = []
-
-    def build() -> CLIPTokenizer:
-        pieces = [*alphabet, *(f"{byte}</w>" for byte in alphabet), *map("".join, merges)]
-        vocab = dict(zip(dict.fromkeys([*pieces, "<|startoftext|>", "<|endoftext|>"]), itertools.count()))
-        return CLIPTokenizer(vocab=vocab, merges=list(merges), model_max_length=77)
-
-    for word in vocabulary():
-        pieces = build().tokenize(word)
-        merges += zip(itertools.accumulate(pieces), pieces[1:], strict=False)
-    return build()
+def _word_features(word: Word | None, piece: str) -> tuple[str, ...]:
+    if word and word.value:
+        return ("attribute", word.subject, word.value, *[f"{word.subject} {word.value}"] * 2)
+    return ("filler", piece.lower() if len(piece) > 1 else "letter")
 
 
 def _row_features(caption: list[Word], pieces: list[str], word_indexes: list[int | None]) -> list[tuple[str, ...]]:
@@ -132,10 +178,9 @@ def _row_features(caption: list[Word], pieces: list[str], word_indexes: list[int
     for index, (piece, word_index) in enumerate(zip(pieces, word_indexes, strict=True)):
         if index > end:
             rows.append(("pad", "pad", f"pad {min((index - end).bit_length(), 4)}"))
-        elif word_index is not None and (word := caption[word_index]).value and piece.startswith("▁"):
-            rows.append(("attribute", word.subject, word.value, *[f"{word.subject} {word.value}"] * 2))
         else:
-            rows.append(("filler", piece.lower() if len(piece) > 1 else "letter"))
+            is_word = word_index is not None and piece.startswith("▁")
+            rows.append(_word_features(caption[word_index or 0] if is_word else None, piece))
     return rows
 
 

@@ -1,42 +1,76 @@
-"""Trains mini-flux from nothing: `python -m padtone_engine.miniatures.train WORK OUT`."""
+"""Trains the built-in models from nothing: `python -m padtone_engine.miniatures.train WORK OUT`."""
 
 import logging
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import torch
 import typer
 from diffusers import FlowMatchEulerDiscreteScheduler, FluxPipeline
 
 from padtone_engine.miniatures.autoencoder import train_autoencoder
+from padtone_engine.miniatures.fitting import Job
 from padtone_engine.miniatures.flux_denoiser import new_denoiser, train_denoiser
-from padtone_engine.miniatures.text_encoders import train_clip, train_t5
+from padtone_engine.miniatures.scorer import train_scorer
+from padtone_engine.miniatures.text_encoders import train_bert, train_pooled_clip, train_row_clip, train_t5
+from padtone_engine.miniatures.unets import train_ldm, train_sd
+from padtone_engine.models.devices import choose_device
 
 
 def train(
     work: Annotated[Path, typer.Argument(help="Holds checkpoints. The same command again goes on from them.")],
-    out: Annotated[Path, typer.Argument(help="The diffusers folder to write.")],
+    out: Annotated[Path, typer.Argument(help="Gets one folder for each model.")],
+    only: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Train this model alone.")] = None,
     effort: Annotated[float, typer.Option(min=0, help="Scales the steps and the data.")] = 1.0,
     compiled: Annotated[bool, typer.Option(help="Use torch.compile, which needs a C++ compiler.")] = True,
 ) -> None:
-    def scaled(count: int) -> int:
-        return max(1, round(count * effort))
-
+    if unknown := set(only or ()) - set(_TRAINERS):
+        raise typer.BadParameter(f"There is no {unknown.pop()}. Choose from {', '.join(_TRAINERS)}.")
     work.mkdir(parents=True, exist_ok=True)
-    t5_tokenizer, t5 = train_t5(work, scaled(4000))
-    clip_tokenizer, clip = train_clip(work, scaled(1000))
-    vae = train_autoencoder(work, scaled(4000))
+    for name in only or _TRAINERS:
+        _TRAINERS[name](Job(work, effort, choose_device(None), compiled), out / name)
+
+
+def _flux(job: Job, out: Path) -> None:
+    t5_tokenizer, t5 = train_t5(job.work, job.scaled(4000))
+    clip_tokenizer, clip = train_pooled_clip(job.work, job.scaled(1000))
     scheduler = FlowMatchEulerDiscreteScheduler(shift=3.0)
-    pipeline = FluxPipeline(scheduler, vae, clip, clip_tokenizer, t5, t5_tokenizer, new_denoiser())
-    train_denoiser(pipeline, work, (scaled(18_000), scaled(7000)), scaled(80_000), compiled=compiled)
-    save_small(pipeline, out)
+    pipeline = FluxPipeline(scheduler, _autoencoder(job), clip, clip_tokenizer, t5, t5_tokenizer, new_denoiser())
+    steps = job.scaled(18_000), job.scaled(7000)
+    train_denoiser(pipeline, job.work, steps, job.scaled(80_000), compiled=job.compiled)
+    _save_small(pipeline, out)
 
 
-def save_small(pipeline: FluxPipeline, out: Path) -> None:
-    for network in (pipeline.vae, pipeline.text_encoder, pipeline.text_encoder_2, pipeline.transformer):
-        torch.nn.Module.to(network, torch.float16, memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+def _sd(job: Job, out: Path) -> None:
+    _save_small(_trained_sd(job), out)
+
+
+def _ldm(job: Job, out: Path) -> None:
+    _save_small(train_ldm(job, _trained_sd(job), *train_bert(job.work, job.scaled(3000))), out)
+
+
+def _trained_sd(job: Job) -> Any:
+    return train_sd(job, _autoencoder(job), *train_row_clip(job.work, job.scaled(2500)))
+
+
+def _autoencoder(job: Job) -> Any:
+    return train_autoencoder(job.work, job.scaled(4000))
+
+
+def _save_small(pipeline: Any, out: Path) -> None:
+    for network in pipeline.components.values():
+        if isinstance(network, torch.nn.Module):
+            torch.nn.Module.to(network, "cpu", torch.float16, memory_format=torch.contiguous_format)  # type: ignore[call-overload]
     pipeline.save_pretrained(out)
 
+
+_TRAINERS: dict[str, Callable[[Job, Path], None]] = {
+    "mini-flux": _flux,
+    "mini-sd": _sd,
+    "mini-ldm": _ldm,
+    "mini-clip": train_scorer,
+}
 
 if __name__ == "__main__":
     logging.basicConfig(level=logging.INFO, format="%(message)s")

@@ -62,6 +62,7 @@ class Adapter(ABC):
     half_dtype: ClassVar[Dtype] = "bfloat16"
     loads_single_files: ClassVar[bool] = True
     batches_guidance: ClassVar[bool] = True  # as the stock pipeline does, negative first
+    text_comes_first: ClassVar[bool] = True  # among the keys of joint attention
     prepare: ClassVar[Callable[[Any, str], Pieces]] = as_typed
     tokenizer_options: ClassVar[Mapping[str, Any]] = {}
     pipeline_options: ClassVar[Mapping[str, Any]] = {}

@@ -12,9 +12,9 @@ from padtone_engine.models.tokenizing import Tokenizers
 from padtone_engine.spec.catalogue import catalogue_entry
 from padtone_engine.spec.errors import PadtoneError
 from padtone_engine.spec.options import Length, Options
-from padtone_engine.spec.plan import plan_patch, plan_settings
+from padtone_engine.spec.plan import Plan, plan_patch, plan_settings
 from padtone_engine.spec.profile import Profile
-from padtone_engine.spec.request import Patch, Settings
+from padtone_engine.spec.prompt_sets import prompts_to_average, usual_prompts
 from padtone_engine.spec.result import DOWNLOADING, Progress
 from padtone_engine.spec.tokens import Tokens
 
@@ -70,12 +70,19 @@ class Checkpoint:
             hub.download(file, report)
             before += file.size
 
-    def plan(self, options: Options) -> tuple[Tokens, Settings, Patch | None]:
-        tokens = self.tokenizers.cut(options.prompt, options.length)
+    def plan(self, options: Options) -> Plan:
+        tokens = self.tokenizers.cut(options.prompt, options.length).shortened(options.padding)
         settings = plan_settings(options, self.profile, tokens)
-        if settings.negative is not None:
-            tokens = tokens.model_copy(update={"negative": self.tokenizers.cut_like(settings.negative, tokens)})
-        return tokens, settings, plan_patch(options, self.profile, tokens, settings.steps)
+        patch = plan_patch(options, self.profile, tokens, settings.steps)
+        parts, mean_prompts = patch.parts if patch else (), tuple[str, ...]()
+        if patch and any(part.fill == "mean" for part in parts):
+            mean_prompts, digest = prompts_to_average(options.mean_of or usual_prompts(self.name))
+            patch = patch.model_copy(update={"mean_of": digest})
+        others = {
+            "negative": None if settings.negative is None else self.tokenizers.cut_like(settings.negative, tokens),
+            "swaps": tuple(self.tokenizers.cut_like(part.swap, tokens) for part in parts if part.swap is not None),
+        }
+        return Plan(tokens.model_copy(update=others), settings, patch, mean_prompts)
 
 
 def open_checkpoint(model: str) -> Checkpoint:

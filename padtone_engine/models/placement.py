@@ -58,7 +58,7 @@ def _move(module: nn.Module, streamed: set[nn.Module], device: torch.device) -> 
     elif streamed.isdisjoint(module.modules()):
         module.to(device)
     else:
-        module._apply(lambda tensor: tensor.to(device), recurse=False)  # type: ignore[no-untyped-call]
+        module._apply(lambda tensor: tensor.to(device), recurse=False)
         for child in module.children():
             _move(child, streamed, device)
 

@@ -25,6 +25,26 @@ class Site:
         return arguments | {"encoder_hidden_states": text}
 
 
+class FluxSite(Site):
+    """A FLUX.1 block, which can run on some of the text's rows if it is given the others' keys and values."""
+
+    def keys_and_values(self, arguments: Arguments, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """As (batch, heads, rows, features). Text rows all have position 0, so the rotation leaves keys alone."""
+        block: Any = self.module
+        attention, is_double = block.attn, hasattr(block, "norm1_context")
+        normed = (block.norm1_context if is_double else block.norm)(
+            self.read(arguments)[:, rows], emb=arguments["temb"]
+        )
+        layers = (attention.add_k_proj, attention.add_v_proj) if is_double else (attention.to_k, attention.to_v)
+        keys, values = (layer(normed[0]).unflatten(-1, (-1, attention.head_dim)) for layer in layers)
+        return (attention.norm_added_k if is_double else attention.norm_k)(keys).transpose(1, 2), values.transpose(1, 2)
+
+    def narrowed(self, arguments: Arguments, rows: Tensor) -> Arguments:
+        text = self.read(arguments)
+        rotations = tuple(table[text.shape[1] - len(rows) :] for table in arguments["image_rotary_emb"])
+        return self.replaced(arguments, text[:, rows]) | {"image_rotary_emb": rotations}
+
+
 class MaskedSite(Site):
     """A cross-attention layer with a bias per row. The bias is read as a last feature, and so travels with its row."""
 

@@ -1,8 +1,12 @@
 """Cuts prompts with the checkpoint's own tokenizer classes, as its pipeline does."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from itertools import groupby
 from typing import Any
+
+import numpy as np
 
 from padtone_engine.models.adapter import Adapter, LaneSpec
 from padtone_engine.models.layout import Layout
@@ -12,6 +16,8 @@ from padtone_engine.spec.errors import PadtoneError
 from padtone_engine.spec.options import Length, check_prompt
 from padtone_engine.spec.profile import Profile
 from padtone_engine.spec.tokens import Lane, Tokens
+
+_REMEMBERED_LANES = 256
 
 
 class Tokenizers:
@@ -25,6 +31,8 @@ class Tokenizers:
             replace(spec, tokenizer="") if spec.optional_encoder and not layout.part(spec.optional_encoder) else spec
             for spec in self._family.lanes
         ]
+        # A study asks for each prompt once per seed and condition.
+        self._lane = lru_cache(_REMEMBERED_LANES)(self._cut_lane)
         if missing := {spec.tokenizer for spec in self._lanes} - {"", *self.by_part}:
             raise PadtoneError(f"{layout.name} lacks its {' and '.join(sorted(missing))}.")
 
@@ -40,6 +48,18 @@ class Tokenizers:
         """Another prompt, padded or truncated to the same rows."""
         lengths = {lane.name: len(lane.ids) for lane in (*tokens.lanes, *tokens.pooled)}
         return self._tokens(prompt, [lengths.get(spec.name, 0) for spec in self._lanes])
+
+    def count_misfits(self, prompts: Sequence[str], length: Length) -> tuple[int, int]:
+        """How many prompts some lane truncates, and how many leave some lane no pads."""
+        spare = np.full(len(prompts), 0 if length == "prompt" else self._profile.max_length)
+        for spec in self._lanes:
+            if spec.rows and (tokenizer := self.by_part.get(spec.tokenizer)):
+                texts = ["".join(text for text, _ in self._family.prepare(tokenizer, prompt)) for prompt in prompts]
+                rows = self._length(spec, "", self._profile.max_length if length == "prompt" else length)
+                for start in range(0, len(texts), 1024):
+                    counts = tokenizer(texts[start : start + 1024], return_length=True, verbose=False).length
+                    spare[start : start + 1024] = np.minimum(spare[start : start + 1024], rows - np.array(counts))
+        return int((spare < 0).sum()), int((spare <= 0).sum())
 
     def _tokens(self, prompt: str, lengths: list[int]) -> Tokens:
         rows: list[Lane] = []
@@ -80,7 +100,7 @@ class Tokenizers:
         covered = ([o for o in origins[start:stop] if o != NOWHERE] for start, stop in encoded.offset_mapping)
         return encoded, [(ranges[0][0], ranges[-1][1]) if ranges else NOWHERE for ranges in covered]
 
-    def _lane(self, spec: LaneSpec, prompt: str, length: int, first_row: int) -> Lane:
+    def _cut_lane(self, spec: LaneSpec, prompt: str, length: int, first_row: int) -> Lane:
         if not spec.tokenizer:
             return Lane(name=spec.name, first_row=first_row, tokens=("0",) * length, ids=(0,) * length)
         tokenizer = self.by_part[spec.tokenizer]

@@ -18,6 +18,8 @@ class CatalogueEntry(Frozen):
     defaults: dict[str, int | float] = {}  # noqa: RUF012
     download: float = 0
     memory: float = 0
+    scorer: str | None = None  # for CLIP scores and KID, in place of the usual ones
+    prompts: str | None = None  # the prompt set that suits it
     examples: tuple[str, ...] = ()
     words: dict[str, str] = {}  # noqa: RUF012
 
@@ -36,7 +38,8 @@ class CatalogueEntry(Frozen):
 @cache
 def list_models() -> tuple[CatalogueEntry, ...]:
     entries = tomllib.loads((RESOURCES / "catalogue.toml").read_text(encoding="utf-8"))
-    return tuple(CatalogueEntry(name=name, **fields) for name, fields in entries.items())
+    whole = {name: entries.get(fields.pop("like", None), {}) | fields for name, fields in entries.items()}
+    return tuple(CatalogueEntry(name=name, **fields) for name, fields in whole.items())
 
 
 def catalogue_entry(model: str) -> CatalogueEntry | None:

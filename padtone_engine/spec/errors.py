@@ -9,6 +9,10 @@ class SpanError(PadtoneError):
     """A span that cannot be read, or that does not fit the prompt."""
 
 
+class AbsentError(SpanError):
+    """This prompt lacks what a span names; another may have it."""
+
+
 class OutOfMemoryError(PadtoneError):
     """The model or the image does not fit the device."""
 

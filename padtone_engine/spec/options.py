@@ -1,6 +1,8 @@
 """One image as the user asks for it: the command line's options, with the same names and spelling."""
 
 import re
+import shlex
+from difflib import get_close_matches
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, ModelWrapValidatorHandler, ValidationError, model_validator
@@ -14,11 +16,13 @@ MAX_STEPS = 200
 MAX_GUIDANCE = 100
 MAX_LORAS = 8
 MAX_SCALE = 10
+MAX_COMBINED = 8
 # torch's CPU generator reads 32 bits of a seed, so a larger seed would repeat a smaller one's noise.
 MAX_SEED = 2**32 - 1
 
 Direction = Literal["replace", "keep"]
-Level = Literal["encoder", "diffusion"]
+Level = Literal["encoder", "diffusion", "input"]
+Fill = Literal["zeros", "mean", "mask"]
 Dtype = Literal["float32", "bfloat16", "float16"]
 Quantize = Literal["float8"]
 Length = int | Literal["prompt"] | None
@@ -32,8 +36,30 @@ def check_prompt(prompt: str) -> str:
     return prompt
 
 
-class Condition(Frozen):
-    """An intervention. With neither `keep` nor `replace` it is the full run."""
+Text = Annotated[str, AfterValidator(check_prompt)]
+
+
+class Typed(Frozen):
+    """A value that users write. Its mistakes are PadtoneErrors."""
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _explain(cls, fields: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        for name in fields if isinstance(fields, dict) else ():
+            if name not in cls.model_fields:
+                (nearest,) = get_close_matches(str(name).lower(), cls.model_fields, n=1, cutoff=0)
+                raise PadtoneError(f"There is no key {name!r:.80}. The nearest is {nearest!r}.")
+        try:
+            return validate(fields)
+        except ValidationError as error:
+            first = error.errors()[0]
+            name = first["loc"][0] if first["loc"] else cls.__name__.lower()
+            given = "" if first["type"] == "missing" else f" {first['input']!r:.80}"
+            raise PadtoneError(f"Invalid {name}{given}: {first['msg']}.") from None
+
+
+class Intervention(Typed):
+    """With neither `keep` nor `replace` it does nothing."""
 
     keep: str | None = None
     replace: str | None = None
@@ -41,6 +67,9 @@ class Condition(Frozen):
     blocks: str | None = None
     during: str | None = None
     clean: Clean = "empty"
+    fill: Fill | None = None  # stands in for clean pads
+    swap: Text | None = None  # another prompt, whose rows stand in for clean pads
+    control: int | None = Field(default=None, ge=0, le=MAX_SEED)  # which random span of this size to take instead
 
     @property
     def direction(self) -> Direction:
@@ -50,37 +79,77 @@ class Condition(Frozen):
     def span(self) -> str | None:
         return self.replace if self.keep is None else self.keep
 
-    @model_validator(mode="wrap")
-    @classmethod
-    def _explain(cls, fields: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
-        try:
-            condition = validate(fields)
-        except ValidationError as error:
-            first = error.errors()[0]
-            name = first["loc"][0] if first["loc"] else "options"
-            given = "" if first["type"] == "missing" else f" {first['input']!r:.80}"
-            raise PadtoneError(f"Invalid {name}{given}: {first['msg']}.") from None
-        if condition.keep is not None and condition.replace is not None:
+    @property
+    def starts_clean(self) -> bool:
+        """Whether its base is the other run. Any other `keep` is `replace` of everything else."""
+        return self.keep is not None and self.level == "diffusion" and self.fill not in ("zeros", "mask")
+
+    @model_validator(mode="after")
+    def _refuse_conflicts(self) -> Self:
+        if self.keep is not None and self.replace is not None:
             raise PadtoneError("Give keep or replace, not both.")
-        if condition.blocks is not None or condition.during is not None:
-            if condition.level != "diffusion":
+        if self.blocks is not None or self.during is not None:
+            if self.level != "diffusion":
                 raise PadtoneError("Block and step windows need the diffusion level; the encoder is patched only once.")
-            if condition.span is None:
+            if self.span is None:
                 raise PadtoneError("Block and step windows need a span to keep or replace.")
-        return condition
+        if self.fill and self.swap is not None:
+            raise PadtoneError("Give fill or swap, not both.")
+        if self.level == "input" and (self.fill or self.swap is not None):
+            raise PadtoneError("The input level puts pad ids in a span's place, so it takes no fill or swap.")
+        if self.span is None and (self.fill or self.swap is not None or self.control is not None):
+            raise PadtoneError("fill, swap and control need a span to keep or replace.")
+        return self
+
+
+class Condition(Intervention):
+    """All that sets an image apart from the full run."""
+
+    also: tuple[Intervention, ...] | None = Field(default=None, max_length=MAX_COMBINED - 1)
+    padding: Annotated[str, Field(pattern=r"^\d{1,9}$|^(\d{1,2}|100)%$", coerce_numbers_to_str=True)] | None = None
+    mean_of: str | None = None  # a prompt set or file; None: the model's usual set
+
+    @property
+    def interventions(self) -> list[Intervention]:
+        first = Intervention.model_construct(**{name: getattr(self, name) for name in Intervention.model_fields})
+        return [part for part in (first, *(self.also or ())) if part.span is not None]
+
+    @property
+    def condition(self) -> "Condition":
+        return Condition(**{name: getattr(self, name) for name in Condition.model_fields})
+
+    @property
+    def is_full(self) -> bool:
+        return not self.interventions and self.padding is None
+
+    @model_validator(mode="after")
+    def _refuse_combinations(self) -> Self:
+        if any(part.span is None for part in self.also or ()):
+            raise PadtoneError("Each intervention in also needs a span to keep or replace.")
+        parts = self.interventions
+        if any(part.starts_clean for part in parts) and not (
+            parts[0].starts_clean and all(part.level == "diffusion" for part in parts)
+        ):
+            raise PadtoneError(
+                "keep at the diffusion level starts from the clean run, so it must come first "
+                "and combines only with others at the diffusion level."
+            )
+        if self.mean_of is not None and not any(part.fill == "mean" for part in parts):
+            raise PadtoneError("mean_of needs the fill mean.")
+        return self
 
 
 class Options(Condition):
     """Whatever is left as None takes the model's or the machine's default."""
 
     model: str
-    prompt: Annotated[str, AfterValidator(check_prompt)]
+    prompt: Text
     seed: int = Field(default=0, ge=0, le=MAX_SEED)
     steps: int | None = Field(default=None, ge=1, le=MAX_STEPS)
     size: str | None = None
     guidance: float | None = Field(default=None, ge=0, le=MAX_GUIDANCE, allow_inf_nan=False)
     length: Length = None
-    negative: Annotated[str, AfterValidator(check_prompt)] | None = None
+    negative: Text | None = None
     sampler: str | None = None
     lora: tuple[str, ...] = Field(default=(), max_length=MAX_LORAS)
     alpha: float | None = Field(default=None, ge=-MAX_SCALE, le=MAX_SCALE, allow_inf_nan=False)
@@ -88,13 +157,61 @@ class Options(Condition):
     device: str | None = None
     dtype: Dtype | None = None
 
-    @property
-    def condition(self) -> Condition:
-        return Condition(**self.model_dump(include=set(Condition.model_fields)))
-
     def under(self, condition: Condition) -> "Options":
         """The same prompt, seed and settings with another intervention."""
-        return self.model_copy(update=condition.model_dump())
+        return self.model_copy(update={name: getattr(condition, name) for name in Condition.model_fields})
+
+
+def paper_conditions(level: Level = "encoder", clean: Clean = "empty") -> list[Condition]:
+    """Full, prompt, pads and clean."""
+    kept = [Condition(keep=span, level=level, clean=clean) for span in ("prompt", "pads")]
+    return [Condition(), *kept, Condition(keep="none", clean=clean)]
+
+
+def parse_intervention(text: str) -> Intervention:
+    """Options as on the command line, such as `--replace pads --fill zeros`."""
+    return Intervention.model_validate(dict(_option_pairs(text)))
+
+
+def parse_condition(text: str, others: dict[str, Any] | None = None) -> Condition:
+    pairs = _option_pairs(text)
+    also = tuple(parse_intervention(value) for name, value in pairs if name == "also")
+    return Condition.model_validate((others or {}) | dict(pairs) | {"also": also or None})
+
+
+def condition_text(condition: Intervention) -> str:
+    """What `parse_condition` reads."""
+    return shlex.join(as_options(condition.model_dump(exclude_defaults=True)))
+
+
+def as_options(fields: dict[str, Any]) -> list[str]:
+    also = [
+        shlex.join(as_options(Intervention(**part).model_dump(exclude_defaults=True)))
+        for part in fields.get("also", ())
+    ]
+    listed = {
+        name: value if isinstance(value, list | tuple) else [value] for name, value in (fields | {"also": also}).items()
+    }
+    return [
+        word
+        for name, values in listed.items()
+        for value in values
+        for word in (f"--{name.replace('_', '-')}", str(value))
+    ]
+
+
+def _option_pairs(text: str) -> list[tuple[str, str]]:
+    try:
+        words = shlex.split(text)
+    except ValueError as error:
+        raise PadtoneError(f"Cannot read the options {text!r:.80}: {error}.") from None
+    if len(words) % 2 or not all(word.startswith("--") for word in words[::2]):
+        raise PadtoneError(f"Cannot read {text!r:.80}: give options with values, as in --replace pads --fill zeros.")
+    pairs = [(name[2:].replace("-", "_"), value) for name, value in zip(words[::2], words[1::2], strict=True)]
+    names = [name for name, _ in pairs if name != "also"]
+    if len(set(names)) < len(names):
+        raise PadtoneError(f"{text!r:.80} gives an option twice. A further intervention goes in --also.")
+    return pairs
 
 
 def parse_length(text: str | None) -> Length:

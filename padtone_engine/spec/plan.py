@@ -1,12 +1,26 @@
 """Resolves options against a model and its tokens. Spellings of the same experiment resolve alike."""
 
-from padtone_engine.spec.errors import PadtoneError
-from padtone_engine.spec.options import Condition, Options, parse_size
+from dataclasses import dataclass
+from itertools import accumulate
+from random import Random
+
+from padtone_engine.spec.errors import AbsentError, PadtoneError
+from padtone_engine.spec.options import Condition, Intervention, Options, parse_size
 from padtone_engine.spec.profile import Profile
 from padtone_engine.spec.ranges import parse_range
 from padtone_engine.spec.request import Patch, Settings
 from padtone_engine.spec.spans import exact_span, select
 from padtone_engine.spec.tokens import POOLED, Position, Selection, Tokens
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that the sampler needs for one image."""
+
+    tokens: Tokens
+    settings: Settings
+    patch: Patch | None
+    mean_prompts: tuple[str, ...] = ()
 
 
 def plan_settings(options: Options, profile: Profile, tokens: Tokens) -> Settings:
@@ -38,42 +52,84 @@ def plan_settings(options: Options, profile: Profile, tokens: Tokens) -> Setting
 
 
 def plan_patch(condition: Condition, profile: Profile, tokens: Tokens, steps: int) -> Patch | None:
-    """The patch that `condition` needs, or None for the full run."""
-    if condition.span is None:
-        return None
-    rows = select(condition.span, tokens)
-    if condition.clean == "all-pads" and any(lane.pads_masked for lane in tokens.lanes):
-        raise PadtoneError(
-            "This model masks its pads, so a clean run of all pads would have no row to read. Use empty."
-        )
-    if condition.level == "diffusion":
-        rows = rows if profile.cross_attention else _whole_rows(rows, tokens)
-        blocks = parse_range(":" if condition.blocks is None else condition.blocks, profile.blocks, "blocks")
-        during = parse_range(":" if condition.during is None else condition.during, steps, "steps")
-        if len(blocks) < profile.blocks:
-            rows -= {POOLED}  # it belongs to no block
-        if rows:
-            return Patch(
-                direction=condition.direction,
-                level="diffusion",
-                rows=exact_span(rows),
-                clean=condition.clean,
-                blocks=(blocks.start, blocks.stop),
-                during=(during.start, during.stop),
-            )
-    # With no rows to copy, the diffusion level is its base run, which the encoder level can also spell.
-    cleaned = tokens.positions - rows if condition.direction == "keep" else rows
-    if not cleaned:
-        return None
-    return Patch(direction="replace", level="encoder", rows=exact_span(cleaned), clean=condition.clean)
+    """The patch that `condition` needs, or None for an untouched run."""
+    planned = (
+        _plan_part(part, not index, profile, tokens, steps) for index, part in enumerate(condition.interventions)
+    )
+    patches = [patch for patch in planned if patch]
+    hidden = {row for patch in patches if patch.fill == "mask" for row in select(patch.rows, tokens)}
+    removed = {row for patch in patches if patch.level == "input" for row in select(patch.rows, tokens)}
+    masks_pads = any(lane.pads_masked for lane in tokens.lanes)
+    readable = select("prompt", tokens) - removed if masks_pads else tokens.positions
+    if profile.cross_attention and not readable - hidden - {POOLED}:
+        raise PadtoneError("This would mask every row that the model reads, and leave the image nothing to attend to.")
+    return patches[0].model_copy(update={"also": tuple(patches[1:]) or None}) if patches else None
+
+
+def chosen_rows(part: Intervention, tokens: Tokens) -> Selection:
+    """The span's positions, or those of its random control."""
+    rows = select("none" if part.span is None else part.span, tokens)
+    return rows if part.control is None else _control(rows, tokens, Random(f"{part.control} {tokens.prompt}").random())
 
 
 def cleaned_positions(patch: Patch | None, tokens: Tokens) -> Selection:
-    """The positions that come from the clean run at the patch's sites."""
-    if patch is None:
-        return frozenset()
-    rows = select(patch.rows, tokens)
-    return rows if patch.direction == "replace" else tokens.positions - rows
+    """The positions that do not come from the full run at the patch's sites."""
+    cleaned = tokens.positions if patch and patch.direction == "keep" else frozenset()
+    for part in patch.parts if patch else ():
+        rows = select(part.rows, tokens)
+        cleaned = cleaned | rows if part.direction == "replace" else cleaned - rows
+    return cleaned
+
+
+def _plan_part(part: Intervention, is_first: bool, profile: Profile, tokens: Tokens, steps: int) -> Patch | None:
+    rows, level = chosen_rows(part, tokens), "diffusion" if part.fill == "mask" else part.level
+    clean = "empty" if part.fill or part.swap is not None or level == "input" else part.clean
+    if clean == "all-pads" and any(lane.pads_masked for lane in tokens.lanes):
+        raise PadtoneError(
+            "This model masks its pads, so a clean run of all pads would have no row to read. Use empty."
+        )
+    if part.fill == "mask" or (level == "diffusion" and not profile.cross_attention):
+        rows = _whole_rows(rows, tokens)
+    if part.keep is not None and not part.starts_clean:
+        rows = tokens.positions - rows
+    source = {"clean": clean, "fill": part.fill, "swap": part.swap}
+    if level == "diffusion":
+        blocks = parse_range(":" if part.blocks is None else part.blocks, profile.blocks, "blocks")
+        during = parse_range(":" if part.during is None else part.during, steps, "steps")
+        if len(blocks) < profile.blocks or part.fill == "mask":
+            rows -= {POOLED}  # it belongs to no block, and nothing attends to it
+        if rows:
+            windows = {"blocks": (blocks.start, blocks.stop), "during": (during.start, during.stop)}
+            direction = "keep" if part.starts_clean else "replace"
+            return Patch.model_validate(
+                {"direction": direction, "level": level, "rows": exact_span(rows)} | source | windows
+            )
+        # With no rows to copy, the diffusion level is its base run, which the encoder level can also spell.
+        rows, level = tokens.positions if part.starts_clean and is_first else rows, "encoder"
+    return (
+        Patch.model_validate({"direction": "replace", "level": level, "rows": exact_span(rows)} | source)
+        if rows
+        else None
+    )
+
+
+def _control(selection: Selection, tokens: Tokens, lot: float) -> Selection:
+    """In each lane, a run of as many rows that overlaps the span least, and then is most like it in kind."""
+    control = set(selection & {POOLED})
+    for lane in tokens.lanes:
+        rows = set(lane.rows_in(selection))
+        # Start and end tokens are no fair stand-ins for words or pads.
+        kinds = [(row in lane.pads, lane.is_special(row)) for row in range(len(lane.ids))]
+        wanted = {kinds[row] for row in rows}
+        costs = [0, *accumulate(len(kinds) * (row in rows) + (kind not in wanted) for row, kind in enumerate(kinds))]
+        totals = [costs[start + len(rows)] - costs[start] for start in range(len(kinds) - len(rows) + 1)]
+        least = min(totals)
+        starts = [start for start, total in enumerate(totals) if total == least]
+        start = starts[int(lot * len(starts))]
+        control.update(Position(lane.name, row) for row in range(start, start + len(rows)))
+    if selection and control == selection:
+        raise AbsentError("There is no other span of this size to be its control.")
+    return frozenset(control)
 
 
 def _whole_rows(selection: Selection, tokens: Tokens) -> Selection:

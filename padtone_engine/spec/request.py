@@ -4,7 +4,7 @@ import hashlib
 import json
 
 from padtone_engine.spec.frozen import Frozen
-from padtone_engine.spec.options import Direction, Dtype, Level, Quantize
+from padtone_engine.spec.options import Direction, Dtype, Fill, Level, Quantize
 from padtone_engine.spec.tokens import Clean
 
 # Raise this when a fix changes images, so that stored ones are not served for it.
@@ -20,6 +20,15 @@ class Patch(Frozen):
     clean: Clean
     blocks: tuple[int, int] | None = None
     during: tuple[int, int] | None = None
+    fill: Fill | None = None
+    swap: str | None = None
+    # Only the first patch of a condition has these.
+    also: "tuple[Patch, ...] | None" = None
+    mean_of: str | None = None  # the hash of the prompts
+
+    @property
+    def parts(self) -> "tuple[Patch, ...]":
+        return self, *(self.also or ())
 
 
 class Settings(Frozen):

@@ -1,9 +1,11 @@
 """An image with all that is known about it, and the progress towards one."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from PIL.Image import Image
 
+from padtone_engine.spec.attention import Attention
 from padtone_engine.spec.frozen import Frozen
 from padtone_engine.spec.options import Options
 from padtone_engine.spec.request import Request
@@ -19,6 +21,9 @@ class Provenance(Frozen):
     placement: str
     versions: dict[str, str]
     blanked: bool = False  # by the checkpoint's safety checker: the image is black and must not be scored
+    # Both change rounding.
+    batch: int = 1  # how many runs shared a call of the denoiser
+    compiled: bool = False
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,7 @@ class Result:
     image: Image
     provenance: Provenance
     reused: bool = False  # read from the workspace, not computed
+    attention: Attention | None = None  # if it was asked for
 
 
 @dataclass(frozen=True)
@@ -36,3 +42,11 @@ class Progress:
     stage: str
     # The share of the image or download that is done. None in a stage that reports only its start, such as loading.
     done: float | None = None
+    is_warning: bool = False  # the stage is a problem that the work goes on in spite of
+
+
+OnProgress = Callable[[Progress], None]
+
+
+def ignore(progress: Progress) -> None:
+    """The default `on_progress`."""

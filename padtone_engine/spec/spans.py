@@ -7,7 +7,7 @@ from fractions import Fraction
 
 import regex
 
-from padtone_engine.spec.errors import SpanError
+from padtone_engine.spec.errors import AbsentError, SpanError
 from padtone_engine.spec.ranges import RANGE, format_range, parse_range, runs
 from padtone_engine.spec.tokens import POOLED, Lane, Position, Selection, Tokens
 
@@ -28,8 +28,8 @@ _LETTER = r"[^\W\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanma
 _WORD_EDGE = rf"(?:(?<!{_LETTER})|(?!{_LETTER}))"
 
 
-def select(span: str, tokens: Tokens) -> Selection:
-    """The positions that `span` names."""
+def select(span: str, tokens: Tokens, *, strict: bool = False) -> Selection:
+    """The positions that `span` names. If `strict`, naming pads where there are none is an error."""
     if len(span) > MAX_SPAN_CHARACTERS:
         raise SpanError(f"The span has {len(span):,} characters; the limit is {MAX_SPAN_CHARACTERS:,}.")
     if not span.strip():
@@ -43,7 +43,10 @@ def select(span: str, tokens: Tokens) -> Selection:
                 f"Cannot read the span at {span[start:].strip()!r:.80}. Its parts are prompt, pads, all, none, bos, "
                 'eos, pooled, 7, 3:9, pads[0:5], pads[0:20%] or words in double quotes: "red car".'
             )
-        selection.update(_select_part(part, tokens))
+        positions = list(_select_part(part, tokens))
+        if strict and not positions and (part["name"] or "").lower() != "none":
+            raise AbsentError(f"{part[0].strip(' ,')} selects nothing in this prompt.")
+        selection.update(positions)
         start = part.end()
     return frozenset(selection)
 
@@ -105,7 +108,7 @@ def _select_part(part: regex.Match[str], tokens: Tokens) -> Iterable[Position]:
         return [Position(lane.name, row) for lane in lanes for row in _slice_pads(part["slice"], lane)]
     if part["range"]:
         origin = lanes[0].first_row
-        chosen = parse_range(part["range"], lanes[-1].first_row + len(lanes[-1].ids) - origin, "rows", SpanError)
+        chosen = parse_range(part["range"], lanes[-1].first_row + len(lanes[-1].ids) - origin, "rows", AbsentError)
         return [
             Position(lane.name, row)
             for lane in lanes
@@ -143,7 +146,7 @@ def _slice_pads(bounds: str, lane: Lane) -> range:
     # A share of a few pads may round down to none.
     if not lane.pads or ("%" in bounds and int(first.strip() or 0) == int(last.strip() or len(lane.pads))):
         return range(0)
-    chosen = parse_range(counts, len(lane.pads), "pads", SpanError)
+    chosen = parse_range(counts, len(lane.pads), "pads", AbsentError)
     return lane.pads[chosen.start : chosen.stop]
 
 
@@ -158,7 +161,7 @@ def _select_words(quoted: str, lanes: list[Lane], prompt: str) -> list[Position]
     matches = regex.finditer(pattern, prompt, regex.IGNORECASE, overlapped=True)
     found = {character for match in matches for character in range(*match.span()) if not prompt[character].isspace()}
     if not found:
-        raise SpanError(f"{quoted:.80} is not in the prompt as a whole word.")
+        raise AbsentError(f"{quoted:.80} is not in the prompt as a whole word.")
     positions = [
         Position(lane.name, row)
         for lane in lanes
@@ -167,5 +170,5 @@ def _select_words(quoted: str, lanes: list[Lane], prompt: str) -> list[Position]
     ]
     if not positions:
         cause = "the prompt is truncated before it" if any(lane.truncated for lane in lanes) else "it gives no token"
-        raise SpanError(f"{quoted:.80} has no row: {cause}.")
+        raise AbsentError(f"{quoted:.80} has no row: {cause}.")
     return positions

@@ -1,5 +1,6 @@
 """A prompt as the model's tokenizers cut it, and the positions that can be selected in it."""
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from padtone_engine.spec.frozen import Frozen
@@ -17,10 +18,10 @@ POOLED = Position("pooled", 0)
 
 
 class Reading(NamedTuple):
-    """An encoder's input: the ids, and how many of them its attention mask marks."""
+    """An encoder's input."""
 
     ids: tuple[int, ...]
-    marked: int
+    mask: tuple[bool, ...]
 
 
 class Lane(Frozen):
@@ -57,11 +58,17 @@ class Lane(Frozen):
         return row < self.prompt_length and not range(*self.characters[row])
 
     def reading(self, clean: Clean | None) -> Reading:
-        """The prompt's, or a clean encoding's. A run of pads with none marked would be no input at all."""
-        if clean is None:
-            return Reading(self.ids, self.prompt_length)
-        start = self.empty_ids if clean == "empty" else ()
-        return Reading(start + (self.pad_id,) * (len(self.ids) - len(start)), len(start) or len(self.ids))
+        """The prompt's, or a clean encoding's."""
+        start = {None: self.ids[: self.prompt_length], "empty": self.empty_ids, "all-pads": ()}[clean]
+        return self.padded(start)
+
+    def padded(self, ids: Sequence[int | None]) -> Reading:
+        """None stands for a pad. A run of pads with none marked would be no input at all."""
+        rows = [*ids, *[None] * (len(self.ids) - len(ids))]
+        mask = tuple(token is not None for token in rows)
+        return Reading(
+            tuple(self.pad_id if token is None else token for token in rows), mask if any(mask) else (True,) * len(mask)
+        )
 
     def clean_name(self, row: int, clean: Clean) -> str:
         """The token whose clean row stands in for `row`."""
@@ -76,6 +83,7 @@ class Tokens(Frozen):
     lanes: tuple[Lane, ...]
     pooled: tuple[Lane, ...] = ()  # what the pooled vector's encoders read, if the model has one
     negative: "Tokens | None" = None
+    swaps: "tuple[Tokens, ...]" = ()  # the other prompts that give rows, cut to the same lengths
 
     @property
     def rows(self) -> int:
@@ -90,6 +98,37 @@ class Tokens(Frozen):
     def positions(self) -> Selection:
         rows = frozenset(Position(lane.name, row) for lane in self.lanes for row in range(len(lane.ids)))
         return rows | {POOLED} if self.pooled else rows
+
+    @property
+    def row_labels(self) -> list[str]:
+        """Where lanes share a row, the first that has a token there names it."""
+        labels = ["pad"] * self.rows
+        for lane in reversed(self.lanes):
+            labels[lane.first_row : lane.first_row + len(lane.labels)] = lane.labels
+        return labels
+
+    def swapped(self, prompt: str | None) -> "Tokens | None":
+        return next((other for other in self.swaps if other.prompt == prompt), None)
+
+    def shortened(self, padding: str | None) -> "Tokens":
+        """With at most `padding` pads in each lane: a count, or a share such as 25%."""
+        if padding is None:
+            return self
+        lanes: dict[str, Lane] = {}
+        first_rows, rows = dict[int, int](), 0
+        for lane in self.lanes:
+            used = max(other.prompt_length for other in self.sharing(lane))
+            pads = len(lane.ids) - used
+            length = used + (pads * int(padding[:-1]) // 100 if "%" in padding else min(pads, int(padding)))
+            if lane.first_row not in first_rows:
+                first_rows[lane.first_row], rows = rows, rows + length
+            cut = {"tokens": lane.tokens[:length], "ids": lane.ids[:length], "first_row": first_rows[lane.first_row]}
+            lanes[lane.name] = lane.model_copy(update=cut)
+        return Tokens(
+            prompt=self.prompt,
+            lanes=tuple(lane for lane in lanes.values() if lane.ids),
+            pooled=tuple(lanes.get(lane.name, lane) for lane in self.pooled),
+        )
 
     def sharing(self, lane: Lane) -> list[Lane]:
         """The lanes, this one among them, that have the same rows."""

@@ -4,62 +4,80 @@ import shlex
 from pathlib import Path
 
 from padtone_engine.spec.catalogue import catalogue_entry
-from padtone_engine.spec.options import Condition, Options, parse_lora
-from padtone_engine.spec.plan import cleaned_positions
+from padtone_engine.spec.options import Condition, Intervention, Options, as_options, parse_lora
+from padtone_engine.spec.plan import chosen_rows, cleaned_positions
 from padtone_engine.spec.ranges import format_range, runs
 from padtone_engine.spec.request import Patch
 from padtone_engine.spec.result import Result
 from padtone_engine.spec.spans import select, words_of
-from padtone_engine.spec.tokens import POOLED, Tokens
+from padtone_engine.spec.tokens import POOLED, Position, Selection, Tokens
 
 CLEAN_NAMES = {"empty": "empty prompt", "all-pads": "all pads"}
+_FILL_NAMES = {"zeros": "zeros", "mean": "the mean over a prompt set", "mask": "a mask"}
 _PAPER_NAMES = {"prompt": "Prompt only", "pads": "Pads only", "none": "Clean"}
 
 
 def title(condition: Condition) -> str:
-    if condition.span is None:
-        return "Full"
-    if condition.keep in _PAPER_NAMES:
-        return _PAPER_NAMES[condition.keep]
-    return f"{condition.direction.capitalize()} {condition.span}"
+    if not condition.interventions:
+        return "Full" if condition.padding is None else _padding(condition.padding).capitalize()
+    first, *others = map(_action, condition.interventions)
+    return " + ".join([first[0].upper() + first[1:], *others])
 
 
 def subtitle(condition: Condition) -> str:
-    """The sites and the clean pads, which the title leaves out."""
-    if condition.span is None:
+    """The sites and what stands in for the rows, which the title leaves out."""
+    if not condition.interventions:
         return "untouched"
-    if condition.keep == "none":
-        return CLEAN_NAMES[condition.clean]
-    parts = [
-        condition.level,
-        condition.blocks and f"blocks {condition.blocks}",
-        condition.during and f"steps {condition.during}",
-        condition.clean != "empty" and CLEAN_NAMES[condition.clean],
-    ]
-    return " · ".join(part for part in parts if part)
+    sites = " + ".join(map(_sites, condition.interventions))
+    return sites if condition.padding is None else f"{sites} · {_padding(condition.padding)}"
+
+
+def label(condition: Condition) -> str:
+    return f"{title(condition)} ({subtitle(condition)})" if condition.interventions else title(condition)
+
+
+def stand_in(part: Intervention | Patch) -> str:
+    """What takes the place of the prompt's rows."""
+    if part.swap is not None:
+        return f"the rows of “{part.swap}”"
+    return _FILL_NAMES[part.fill] if part.fill else "pad ids" if part.level == "input" else "clean pads"
 
 
 def sentence(condition: Condition, tokens: Tokens) -> str:
-    if condition.span is None:
-        return "Generate from the untouched prompt"
-    rows = _rows_in_words(condition.span, tokens)
-    if condition.level == "encoder":
-        if condition.direction == "replace":
-            return f"Replace {rows} with clean pads at the text encoder's output"
-        return f"Keep only {rows} at the text encoder's output, with clean pads elsewhere"
-    blocks = f"blocks {condition.blocks}" if condition.blocks else "every block"
-    steps = f"steps {condition.during}" if condition.during else "every step"
-    if condition.direction == "replace":
-        return f"Replace {rows} with the clean run's rows before {blocks}, at {steps}"
-    return f"Copy {rows} from the full run into a clean run before {blocks}, at {steps}"
+    first, *others = [_clause(part, tokens) for part in condition.interventions] or [
+        "generate from the untouched prompt"
+    ]
+    padding = "" if condition.padding is None else f", with {_padding(condition.padding)}"
+    return "; then ".join([first[0].upper() + first[1:], *others]) + padding
 
 
 def pooled_source(patch: Patch | None, tokens: Tokens, steps: int) -> str:
     """Whose pooled vector the image gets."""
-    source, other = ("clean", "prompt") if POOLED in cleaned_positions(patch, tokens) else ("prompt", "clean")
-    if patch and patch.during and patch.during != (0, steps) and POOLED in select(patch.rows, tokens):
-        return f"{source} at steps {format_range(range(*patch.during))}, else {other}"
+    parts = [part for part in (patch.parts if patch else ()) if POOLED in select(part.rows, tokens)]
+    last = parts[-1] if parts else patch
+    name = "swap" if last and last.swap is not None else last.fill if last and last.fill else "clean"
+    source, other = (name, "prompt") if POOLED in cleaned_positions(patch, tokens) else ("prompt", name)
+    if parts and parts[-1].during and parts[-1].during != (0, steps):
+        return f"{source} at steps {format_range(range(*parts[-1].during))}, else {other}"
     return source
+
+
+def row_stand_ins(patch: Patch | None, tokens: Tokens) -> dict[Position, str]:
+    """For each row that is not the full run's, the token or filling that it holds instead."""
+    names = {}
+    for part in patch.parts if patch else ():
+        if part is patch or part.direction == "replace":
+            other = tokens.swapped(part.swap)
+            rows = select(part.rows, tokens) if part.direction == "replace" else tokens.positions
+            for index, lane in enumerate(tokens.lanes):
+                for row in lane.rows_in(rows):
+                    if part.swap is not None:
+                        labels = other.lanes[index].labels if other else ["swap"] * (row + 1)
+                        name = labels[row] if row < len(labels) else "pad"
+                    else:
+                        name = part.fill or lane.clean_name(row, "all-pads" if part.level == "input" else part.clean)
+                    names[Position(lane.name, row)] = name
+    return {position: names[position] for position in cleaned_positions(patch, tokens) - {POOLED}}
 
 
 def prompt_notes(model: str, tokens: Tokens) -> list[str]:
@@ -85,16 +103,31 @@ def prompt_notes(model: str, tokens: Tokens) -> list[str]:
 
 
 def span_notes(condition: Condition, patch: Patch | None, tokens: Tokens) -> list[str]:
-    if condition.span is None:
-        return []
-    selection = select(condition.span, tokens)
-    if not selection and condition.span.strip().lower() != "none":
-        return [f"The span {condition.span} selects nothing here."]
-    if POOLED in selection and (POOLED in cleaned_positions(patch, tokens)) != (condition.direction == "replace"):
-        return ["The pooled vector belongs to no block, so with a block window it stays the base run's."]
-    if condition.level == "diffusion" and (select(patch.rows, tokens) ^ selection if patch else selection) - {POOLED}:
-        return ["The two CLIPs share rows, which are mixed inside this model's blocks, so whole rows are copied."]
-    return []
+    notes = []
+    for part in condition.interventions:
+        selection = chosen_rows(part, tokens)
+        if not selection and (part.span or "").strip().lower() != "none":
+            notes.append(f"The span {part.span} selects nothing here.")
+        elif POOLED in selection and part.fill == "mask":
+            notes.append("Nothing attends to the pooled vector, so a mask leaves it the prompt's.")
+        elif (
+            POOLED in selection
+            and part.blocks
+            and not any(POOLED in select(one.rows, tokens) for one in (patch.parts if patch else ()))
+        ):
+            notes.append("The pooled vector belongs to no block, so with a block window it stays the base run's.")
+        elif not condition.also and (part.level == "diffusion" or part.fill == "mask"):
+            asked = selection if part.direction == "replace" else tokens.positions - selection
+            if (cleaned_positions(patch, tokens) ^ asked) - {POOLED}:
+                notes.append(
+                    "The two CLIPs share rows, which are mixed inside this model's blocks, so whole rows are copied."
+                )
+        other = tokens.swapped(part.swap)
+        if other and [lane.prompt_length for lane in other.lanes] != [lane.prompt_length for lane in tokens.lanes]:
+            notes.append("The other prompt has a different number of tokens, so its words may not line up.")
+        if other and any(lane.truncated for lane in other.lanes):
+            notes.append("The other prompt is truncated.")
+    return notes
 
 
 def result_notes(result: Result) -> list[str]:
@@ -132,6 +165,20 @@ def model_label(model: str) -> str:
     return "@".join(Path(part).name if Path(part).is_absolute() else part for part in model.split("@"))
 
 
+def duration(seconds: float) -> str:
+    return (
+        f"{max(seconds, 1):.0f} s"
+        if seconds < 90
+        else f"{seconds / 60:.0f} min"
+        if seconds < 5400
+        else f"{seconds / 3600:.1f} h"
+    )
+
+
+def amount(size: int) -> str:
+    return f"{size / 1e9:.1f} GB" if size >= 10**9 else f"{size / 1e6:.1f} MB"
+
+
 def explicit_options(result: Result) -> Options:
     """The result's options with every default written out."""
     settings = result.request.settings
@@ -144,17 +191,67 @@ def explicit_options(result: Result) -> Options:
     )
 
 
-def command(result: Result) -> str:
-    """The POSIX shell command that makes this image again."""
-    fields = explicit_options(result).model_dump(exclude_none=True)
-    names = dict.fromkeys(["model", "prompt", *fields])
-    pairs = [(name, value) for name in names for value in (fields[name] if name == "lora" else [fields[name]])]
-    words = [word for name, value in pairs for word in (f"--{name}", str(value))]
-    return shlex.join(["padtone", "generate", *words, "--out", "image.png"])
+def command(options: Options) -> str:
+    """The POSIX shell command that makes this image."""
+    fields = {"model": "", "prompt": ""} | options.model_dump(exclude_none=True)
+    return shlex.join(["padtone", "generate", *as_options(fields), "--out", "image.png"])
 
 
-def _rows_in_words(span: str, tokens: Tokens) -> str:
-    selection = select(span, tokens)
+def _padding(padding: str) -> str:
+    return (
+        "no pads"
+        if not int(padding.rstrip("%"))
+        else f"{padding} of the pads"
+        if "%" in padding
+        else f"at most {padding} pads"
+    )
+
+
+def _action(part: Intervention) -> str:
+    if part.control is not None:
+        return f"control {part.control} for {part.direction} {part.span}"
+    if part.keep in _PAPER_NAMES and not (
+        part.keep == "none" and (part.fill or part.swap is not None or part.level == "input")
+    ):
+        return _PAPER_NAMES[part.keep].lower()
+    return f"{'mask' if part.fill == 'mask' and part.keep is None else part.direction} {part.span}"
+
+
+def _sites(part: Intervention) -> str:
+    source = f"“{part.swap}”" if part.swap is not None else part.fill or CLEAN_NAMES[part.clean]
+    if _action(part) == "clean":
+        return source
+    words = [
+        "attention" if part.fill == "mask" else part.level,
+        part.blocks and f"blocks {part.blocks}",
+        part.during and f"steps {part.during}",
+        source != CLEAN_NAMES["empty"] and part.level != "input" and source,
+    ]
+    return " · ".join(word for word in words if word)
+
+
+def _clause(part: Intervention, tokens: Tokens) -> str:
+    span = part.span if part.span and part.control is None else "a random span"
+    rows, other = _rows_in_words(span, chosen_rows(part, tokens), tokens), stand_in(part)
+    blocks = f"blocks {part.blocks}" if part.blocks else "every block"
+    steps = f"steps {part.during}" if part.during else "every step"
+    place = {
+        "input": "before the text encoder",
+        "encoder": "at the text encoder's output",
+        "diffusion": f"before {blocks}, at {steps}",
+    }[part.level]
+    if part.fill == "mask":
+        return f"mask {'all but ' * (part.keep is not None)}{rows} out of attention in {blocks}, at {steps}"
+    if part.starts_clean:
+        return f"copy {rows} from the full run into {'a clean run' if other == 'clean pads' else f'a run on {other}'} {place}"
+    if part.keep is not None:
+        return f"keep only {rows} {place}, with {other} elsewhere"
+    if part.level == "diffusion" and other == "clean pads":
+        other = "the clean run's rows"
+    return f"replace {rows} with {other} {place}"
+
+
+def _rows_in_words(span: str, selection: Selection, tokens: Tokens) -> str:
     if len(tokens.lanes) > 1:
         counts = [f"{len(rows)} in {lane.name}" for lane in tokens.lanes if (rows := lane.rows_in(selection))]
         rows_counted = f"rows: {', '.join(counts)}" if counts else "no rows"

@@ -1,22 +1,24 @@
 """Tests the method's laws on the user's own checkpoint and device, against diffusers' own pipeline."""
 
 from collections.abc import Iterator
-from typing import Any, get_args
+from contextlib import ExitStack
+from typing import Any
 
 import numpy as np
 import torch
 from PIL.Image import Image
 
-from padtone_engine.generation.holder import Loaded, ModelHolder, OnProgress, Wanted
+from padtone_engine.generation.holder import Loaded, ModelHolder, Wanted
+from padtone_engine.generation.products import fast_products
 from padtone_engine.generation.runs import seeded
-from padtone_engine.generation.sampler import Sampler
+from padtone_engine.generation.sampler import Sampler, Way
 from padtone_engine.models.checkpoint import open_checkpoint
 from padtone_engine.models.devices import failures_explained
 from padtone_engine.models.schedulers import new_scheduler
 from padtone_engine.spec.errors import PadtoneError
 from padtone_engine.spec.laws import Verdict
 from padtone_engine.spec.options import Condition, Level, Options
-from padtone_engine.spec.result import Progress
+from padtone_engine.spec.result import OnProgress, Progress, ignore
 
 PROMPT = "a red house left of a blue boat"
 _STEPS = 4
@@ -26,7 +28,7 @@ _CLEARLY_DIFFERENT = 4 * TOLERANCE
 
 
 def check(
-    model: str, on_progress: OnProgress = lambda progress: None, holder: ModelHolder | None = None, **settings: Any
+    model: str, on_progress: OnProgress = ignore, holder: ModelHolder | None = None, **settings: Any
 ) -> Iterator[Verdict]:
     """`settings` are options such as `size`, `device` and `lora`. Nothing is read from a workspace or stored."""
     checkpoint = open_checkpoint(model)
@@ -45,7 +47,7 @@ def _verdicts(bench: "_Bench") -> Iterator[Verdict]:
     yield bench.same("replace none = the stock pipeline", bench.image(replace="none"), full)
     yield bench.same("keep none = the stock empty prompt", bench.image(keep="none"), clean)
     level: Level
-    for level in get_args(Level):
+    for level in ("encoder", "diffusion"):
         yield bench.same(f"keep all = full, {level} level", bench.image(keep="all", level=level), full)
         yield bench.same(f"replace all = clean, {level} level", bench.image(replace="all", level=level), clean)
     bench.forget()
@@ -60,7 +62,11 @@ class _Bench:
         self._loaded, self._options, self._on_progress = loaded, options, on_progress
         self._checkpoint, weights = loaded.wanted.checkpoint, loaded.wanted.weights
         self.profile = self._checkpoint.profile
-        self._tolerance = 0.0 if (weights.device, weights.dtype) == ("cpu", "float32") else TOLERANCE
+        # The stock pipeline gets the same matrix library, so that only the method can set the two apart.
+        self._way = Way(fast=loaded.pace.way(self._checkpoint.plan(options).settings, 1).fast)
+        self._tolerance = (
+            0.0 if (weights.device, weights.dtype) == ("cpu", "float32") and not self._way.fast else TOLERANCE
+        )
         self._images, self._images_made = 10 + self.profile.cross_attention, 0
         self.forget()
 
@@ -69,20 +75,30 @@ class _Bench:
         self._sampler: Sampler = self._loaded.sampler
 
     def image(self, **condition: Any) -> Image:
-        tokens, settings, patch = self._checkpoint.plan(self._options.under(Condition(**condition)))
-        image, blanked = self._sampler.sample(settings, patch, tokens, self._report)
-        if blanked:
+        (sampled,) = self._sampler.sample(
+            [self._checkpoint.plan(self._options.under(Condition(**condition)))], self._report, self._way
+        )
+        if isinstance(sampled, PadtoneError):
+            raise sampled
+        if sampled.blanked:
             raise PadtoneError("The checkpoint's safety checker blanked a test image. Try another seed.")
         self._images_made += 1
-        return image
+        return sampled.image
 
     @torch.no_grad()
     def stock(self, prompt: str) -> Image:
-        model, settings = self._loaded.model, self._checkpoint.plan(self._options)[1]
+        model, settings = self._loaded.model, self._checkpoint.plan(self._options).settings
         own = model.pipeline.scheduler
         model.pipeline.scheduler = new_scheduler(own, settings.sampler)
         try:
-            with model.denoiser.register_forward_pre_hook(lambda *_: self._report(0)):
+            with ExitStack() as hooks, ExitStack() as in_denoiser:
+
+                def enter(*_: object) -> None:
+                    self._report(0)
+                    in_denoiser.enter_context(fast_products(self._way.fast))
+
+                hooks.enter_context(model.denoiser.register_forward_pre_hook(enter))
+                hooks.enter_context(model.denoiser.register_forward_hook(lambda *_: in_denoiser.close()))
                 image = model.stock_image(settings.model_copy(update={"prompt": prompt}), seeded(settings.seed))
         finally:
             model.pipeline.scheduler = own

@@ -6,6 +6,7 @@ from pathlib import Path
 from uuid import uuid4
 
 from PIL.Image import Image
+from PIL.PngImagePlugin import PngInfo
 
 from padtone_engine.spec.errors import PadtoneError
 
@@ -31,7 +32,7 @@ def write_atomically(path: Path, content: bytes) -> None:
         raise PadtoneError(f"Cannot write {path}: {error.strerror}.") from error
 
 
-def png_bytes(image: Image) -> bytes:
+def png_bytes(image: Image, info: PngInfo | None = None) -> bytes:
     buffer = BytesIO()
-    image.save(buffer, "PNG", compress_level=3)
+    image.save(buffer, "PNG", compress_level=3, pnginfo=info)
     return buffer.getvalue()

@@ -1,43 +1,28 @@
 """A folder of results: an SQLite index and one PNG file per request. Several processes may share it."""
 
+import json
 import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path
+from zipfile import BadZipFile
 
+import numpy as np
 from PIL import Image, ImageOps
 from platformdirs import user_data_path
 
+from padtone_engine.spec.attention import Attention, Floats, Focus
 from padtone_engine.spec.errors import PadtoneError
-from padtone_engine.spec.options import Options
-from padtone_engine.spec.request import Request
+from padtone_engine.spec.options import Options, parse_lora
+from padtone_engine.spec.request import Request, Weights
 from padtone_engine.spec.result import Provenance, Result
 from padtone_engine.spec.tokens import Tokens
 from padtone_engine.workspace.files import png_bytes, typed_path, write_atomically
+from padtone_engine.workspace.index import INDEX_NAME, bring_up_to_date, digest, transaction
 
-FORMAT_VERSION = 1
-INDEX_NAME = "padtone.sqlite"
-_THUMBNAIL = (96, 96)
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS results (
-    key TEXT PRIMARY KEY,
-    request TEXT NOT NULL,
-    tokens TEXT NOT NULL,
-    provenance TEXT NOT NULL,
-    thumbnail BLOB NOT NULL
-);
-CREATE TABLE IF NOT EXISTS history (
-    id INTEGER PRIMARY KEY,
-    options TEXT NOT NULL,
-    seed INTEGER NOT NULL,
-    key TEXT NOT NULL REFERENCES results,
-    UNIQUE (options, seed, key)
-);
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
-"""
+_THUMBNAIL = 128
 
 
 @dataclass(frozen=True)
@@ -54,63 +39,108 @@ def default_folder() -> Path:
     return user_data_path("padtone", appauthor=False) / "workspace"
 
 
+def text_key(text: str) -> str:
+    """What a text's features are stored under. An image's are under its request's key."""
+    return f"text {digest(text)}"
+
+
 class Workspace:
-    def __init__(self, folder: str | Path | None = None) -> None:
+    def __init__(self, folder: str | Path | None = None, *, create: bool = True) -> None:
         self.folder = (default_folder() if folder is None else typed_path(folder)).absolute()
         try:
+            if not (create or (self.folder / INDEX_NAME).is_file()):
+                raise PadtoneError(f"{self.folder} is no workspace: it has no {INDEX_NAME}.")
             self.folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise PadtoneError(f"Cannot use {self.folder} as a workspace folder: {error.strerror}.") from error
-        with self._index() as index:
-            (version,) = index.execute("PRAGMA user_version").fetchone()
-            if version == 0:
-                index.executescript(_SCHEMA)
-            elif version > FORMAT_VERSION:
-                raise PadtoneError(
-                    f"The workspace {self.folder} has format {version}, and this Padtone reads up to "
-                    f"{FORMAT_VERSION}. Upgrade Padtone, or choose another workspace."
-                )
+        bring_up_to_date(self.folder)
+
+    def index(self) -> AbstractContextManager[sqlite3.Connection]:
+        return transaction(self.folder)
 
     def image_path(self, key: str) -> Path:
         return self.folder / "images" / key[:2] / f"{key}.png"
 
-    def find(self, key: str, options: Options) -> Result | None:
-        """The stored result, under the wording of `options`. One whose file is lost or damaged counts as absent."""
-        with self._index() as index:
-            row = index.execute("SELECT request, tokens, provenance FROM results WHERE key = ?", (key,)).fetchone()
-        if row is None:
-            return None
-        request = Request.model_validate_json(row[0])
+    def attention_path(self, key: str) -> Path:
+        return self.folder / "attention" / key[:2] / f"{key}.npz"
+
+    def image(self, key: str) -> Image.Image | None:
+        """None if its file is lost or damaged."""
         try:
             with Image.open(self.image_path(key), formats=["PNG"]) as file:
-                image = file.convert("RGB")
+                return file.convert("RGB")
         except OSError:
             return None
-        tokens, provenance = Tokens.model_validate_json(row[1]), Provenance.model_validate_json(row[2])
-        return Result(options, request, tokens, image, provenance, reused=True)
 
-    def add(self, result: Result) -> None:
-        """Store a new result, or note that a stored one was asked for. The file goes first, so no row lacks one."""
-        key = result.request.key
-        asked = (result.options.model_dump_json(exclude={"seed"}, exclude_none=True), result.options.seed, key)
-        if not result.reused:
+    def find(self, key: str, options: Options, *, attention: bool = False) -> Result | None:
+        """The stored result, under the wording of `options`. One whose file is lost or damaged counts as absent."""
+        if (image := self.image(key)) is None:
+            return None
+        with self.index() as index:
+            row = index.execute(
+                """SELECT request, token_sets.tokens, provenance FROM results
+                   JOIN token_sets ON digest = results.tokens WHERE key = ?""",
+                (key,),
+            ).fetchone()
+        if row is None:
+            return None
+        request, tokens = Request.model_validate_json(row[0]), Tokens.model_validate_json(row[1])
+        maps = self.attention(key) if attention else None
+        return Result(options, request, tokens, image, Provenance.model_validate_json(row[2]), True, maps)
+
+    def add(self, *results: Result, in_history: bool = True) -> None:
+        """Store new results, and note that stored ones were asked for. Files go first, so no row lacks one."""
+        new = {result.request.key: result for result in results if not result.reused}
+        for key, result in new.items():
             write_atomically(self.image_path(key), png_bytes(result.image))
-        with self._index() as index:
-            if not result.reused:
-                records = [part.model_dump_json() for part in (result.request, result.tokens, result.provenance)]
-                small = ImageOps.contain(result.image, _THUMBNAIL) if max(result.image.size) > 96 else result.image
-                index.execute(
-                    "INSERT OR REPLACE INTO results VALUES (?, ?, ?, ?, ?)", (key, *records, png_bytes(small))
-                )
-            index.execute("INSERT OR IGNORE INTO history (options, seed, key) VALUES (?, ?, ?)", asked)
+        with self.index() as index:
+            for key, result in new.items():
+                tokens, provenance = result.tokens.model_dump_json(), result.provenance.model_dump_json()
+                row = key, result.request.model_dump_json(), digest(tokens), provenance, _thumbnail(result.image)
+                index.execute("INSERT OR IGNORE INTO token_sets VALUES (?, ?)", (digest(tokens), tokens))
+                index.execute("INSERT OR REPLACE INTO results VALUES (?, ?, ?, ?, ?)", row)
+            for result in results if in_history else ():
+                options = result.options.model_dump_json(exclude={"seed"}, exclude_none=True)
+                asked = options, result.options.seed, result.request.key
+                index.execute("INSERT OR IGNORE INTO history (options, seed, key) VALUES (?, ?, ?)", asked)
+
+    def attention(self, key: str) -> Attention | None:
+        try:
+            with self.attention_path(key).open("rb") as file, np.load(file) as arrays:
+                return Attention(Focus(), arrays["maps"], arrays["shares"], tuple(arrays["heads"].tolist()))
+        except (OSError, ValueError, EOFError, KeyError, BadZipFile):
+            return None
+
+    def add_attention(self, key: str, attention: Attention) -> None:
+        buffer = BytesIO()
+        np.savez(buffer, maps=attention.maps, shares=attention.shares, heads=attention.heads)
+        write_atomically(self.attention_path(key), buffer.getvalue())
+
+    def features(self, extractor: str, keys: Iterable[str]) -> dict[str, Floats]:
+        """Those that are stored."""
+        with self.index() as index:
+            rows = index.execute(
+                "SELECT key, vector FROM features WHERE extractor = ? AND key IN (SELECT value FROM json_each(?))",
+                (extractor, json.dumps(list(keys))),
+            ).fetchall()
+        return {key: np.frombuffer(vector, "<f4") for key, vector in rows}
+
+    def add_features(self, by_extractor: Mapping[str, Mapping[str, Floats]]) -> None:
+        rows = [
+            (name, key, vector.astype("<f4").tobytes())
+            for name, vectors in by_extractor.items()
+            for key, vector in vectors.items()
+        ]
+        with self.index() as index:
+            index.executemany("INSERT OR IGNORE INTO features VALUES (?, ?, ?)", rows)
 
     def history(self, limit: int = 100) -> list[HistoryEntry]:
         """The newest entries first."""
-        with self._index() as index:
+        with self.index() as index:
             rows = index.execute(
                 """SELECT options, seed, seeds, key, thumbnail FROM (
                        SELECT options, seed, key, max(id) AS newest, group_concat(DISTINCT seed) AS seeds
-                       FROM history JOIN results USING (key)
+                       FROM history CROSS JOIN results USING (key)
                        GROUP BY options, json_extract(request, '$.weights') ORDER BY newest DESC LIMIT ?
                    ) JOIN results USING (key) ORDER BY newest DESC""",
                 (limit,),
@@ -125,11 +155,27 @@ class Workspace:
             for options, seed, seeds, key, thumbnail in rows
         ]
 
-    @contextmanager
-    def _index(self) -> Iterator[sqlite3.Connection]:
-        """One transaction. The journal is SQLite's default, because WAL fails on network folders."""
-        try:
-            with closing(sqlite3.connect(self.folder / INDEX_NAME, timeout=30)) as index, index:
-                yield index
-        except sqlite3.DatabaseError as error:
-            raise PadtoneError(f"Cannot use the workspace index {self.folder / INDEX_NAME}: {error}.") from error
+    def known_files(self) -> tuple[dict[str, str], dict[str, str]]:
+        """The models and the LoRAs that have been used here, by their hashes, as they were last named."""
+        with self.index() as index:
+            rows = index.execute(
+                """SELECT json_extract(value, '$.options'), json_extract(value, '$.weights') FROM studies, json_each(record, '$.variants')
+                   UNION ALL SELECT * FROM (SELECT options, json_extract(request, '$.weights') FROM history CROSS JOIN results USING (key) ORDER BY id)"""
+            ).fetchall()
+        used = [
+            (Options.model_validate_json(options), Weights.model_validate_json(weights)) for options, weights in rows
+        ]
+        loras = {
+            file: parse_lora(lora)[0]
+            for options, weights in used
+            for (file, _), lora in zip(weights.loras, options.lora, strict=True)
+        }
+        return {weights.fingerprint: options.model for options, weights in used}, loras
+
+
+def _thumbnail(image: Image.Image) -> bytes:
+    if max(image.size) <= _THUMBNAIL:
+        return png_bytes(image)
+    buffer = BytesIO()
+    ImageOps.contain(image, (_THUMBNAIL, _THUMBNAIL)).save(buffer, "JPEG", quality=88)
+    return buffer.getvalue()

@@ -1,11 +1,11 @@
 """The loop of a child process: one job at a time, until the window goes."""
 
+import logging
 import multiprocessing
 import os
 import signal
 import threading
 import time
-import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
@@ -13,6 +13,7 @@ from multiprocessing.connection import Connection
 from padtone_engine.spec.errors import OutOfMemoryError, PadtoneError
 from padtone_engine.spec.result import Progress
 from padtone_gui.engine.messages import Failed, Idle, Interrupt
+from padtone_gui.log import start_log
 
 Send = Callable[[object], None]
 Service = Callable[[object, Send], None]
@@ -26,6 +27,7 @@ class _Interrupted(BaseException):
 def serve(connection: Connection, start_service: Callable[[], Service]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
+    start_log()
     last_progress, last_stage = 0.0, ""
 
     def send(content: object) -> None:
@@ -50,7 +52,7 @@ def serve(connection: Connection, start_service: Callable[[], Service]) -> None:
     except Exception as error:
         with suppress(OSError):  # the window may be what has gone
             send(Failed(f"The engine failed with {type(error).__name__}: {error}", fatal=True))
-            traceback.print_exception(error)
+            logging.getLogger(__name__).exception("A child process failed")
 
 
 def _run(service: Service, job: object, send: Send) -> None:

@@ -1,12 +1,18 @@
 """Jobs that go to a child process, and the events that come back."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
+from uuid import UUID, uuid4
 
+from padtone_engine.spec.attention import Focus
 from padtone_engine.spec.options import Length, Options
 from padtone_engine.spec.profile import Profile
 from padtone_engine.spec.result import Result
+from padtone_engine.spec.study import Study
+from padtone_engine.spec.sweep import Sweep
 from padtone_engine.spec.tokens import Tokens
+from padtone_engine.statistics.scores import Scores
 from padtone_engine.workspace.store import HistoryEntry
 
 
@@ -15,6 +21,7 @@ class Describe:
     model: str
     prompt: str
     length: Length
+    swaps: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,7 @@ class Described:
 class Generate:
     workspace: Path
     cells: tuple[Options, ...]
+    attends: bool = False  # capture attention even where that rules out a shortcut
 
 
 @dataclass(frozen=True)
@@ -55,28 +63,62 @@ class History:
 
 
 @dataclass(frozen=True)
-class OpenEntry:
-    """Answered with the stored Result."""
+class Attend:
+    """Answered with each request's key and Attention."""
 
     workspace: Path
-    entry: HistoryEntry
+    wanted: tuple[tuple[Options, str], ...]
+    focus: Focus
+
+
+@dataclass(frozen=True, eq=False)
+class RunStudy:
+    """Answered with the study's name once it has begun."""
+
+    workspace: Path
+    study: Study
+    ticket: UUID = field(default_factory=uuid4)  # the same after an interruption
+
+
+@dataclass(frozen=True, eq=False)
+class RunSweep:
+    """Answered with a CausalMap from time to time."""
+
+    workspace: Path
+    sweep: Sweep
+    ticket: UUID = field(default_factory=uuid4)
 
 
 @dataclass(frozen=True)
-class ExportGrid:
-    columns: list[list[Result]]
-    path: Path
+class RunAudit:
+    """Answered with the Audit."""
+
+    workspace: Path
+    options: Options
+    scorer: str | None
 
 
 @dataclass(frozen=True)
-class SaveImage:
-    result: Result
-    path: Path
+class Score:
+    """Answered with Scored."""
+
+    workspace: Path
+    scorer: str
+    pairs: tuple[tuple[Result, Result | None], ...]
 
 
 @dataclass(frozen=True)
-class Saved:
-    path: Path
+class Scored:
+    scale: str
+    scores: dict[str, Scores]
+
+
+@dataclass(frozen=True)
+class Ask:
+    """Answered with what the function returns."""
+
+    function: Callable[..., object]
+    arguments: tuple[object, ...]
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,16 @@
-"""What the two child processes do. Heavy imports are inside functions, because the window imports this too.
+"""What the child processes do. Heavy imports are inside functions, because the window imports this too.
 
-The reader has a process of its own so that the strip and the history never wait behind an image.
+Each has a process of its own so that nothing waits behind slower work: the reader cuts prompts, the generator makes
+images, the scorer scores the grid, and the analyst reads results and draws figures.
 """
 
 import threading
 from contextlib import suppress
+from functools import lru_cache
 
-from padtone_engine.spec.errors import ImageError, PadtoneError
+from padtone_engine.spec.errors import PadtoneError
 from padtone_engine.spec.quiet import quieten_libraries
-from padtone_engine.spec.result import GENERATING, Progress
-from padtone_engine.workspace.files import png_bytes, write_atomically
+from padtone_engine.spec.result import Progress
 from padtone_engine.workspace.store import Workspace
 from padtone_gui.engine import messages
 from padtone_gui.engine.child import Send, Service
@@ -20,44 +21,49 @@ def start_reader() -> Service:
     return _read
 
 
+def start_analyst() -> Service:
+    return _read
+
+
 def start_generator() -> Service:
     _prepare_process()
-    from padtone_engine.generation.engine import Engine
-    from padtone_engine.generation.holder import ModelHolder
-    from padtone_engine.models.loading import warm_up_imports
-    from padtone_engine.studies.check import check
+    from padtone_gui.engine.generator import Generator
 
-    warm_up_imports()
-    models = ModelHolder()
+    return Generator().serve
 
-    def generate(job: object, send: Send) -> None:
-        match job:
-            case messages.Generate(workspace, cells):
-                engine = Engine(workspace, models)
-                for cell in cells:
-                    send(Progress(GENERATING, 0.0))
-                    try:
-                        send(messages.Generated(cell, engine.generate(cell, send)))
-                    except ImageError as error:
-                        send(messages.Generated(cell, str(error)))
-            case messages.Check(options):
-                settings = options.model_dump(
-                    include={"seed", "size", "guidance", "lora", "alpha", "quantize", "device", "dtype"}
-                )
-                for verdict in check(options.model, send, models, **settings):
-                    send(verdict)
 
-    return generate
+def start_scorer() -> Service:
+    _prepare_process()
+    import psutil
+    import torch
+
+    from padtone_engine.scoring.scorer import image_scorer, score_results
+
+    # It must never hold up the next image.
+    psutil.Process().nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", 19))
+    torch.set_num_threads(max(1, torch.get_num_threads() // 2))
+    load = lru_cache(maxsize=1)(image_scorer)
+
+    def score(job: object, send: Send) -> None:
+        assert isinstance(job, messages.Score)
+        send(Progress("Loading the scorer"))
+        scorer = load("", job.scorer)
+        send(messages.Scored(scorer.sources.clip_scale, score_results(scorer, Workspace(job.workspace), job.pairs)))
+
+    return score
 
 
 def _read(job: object, send: Send) -> None:
     match job:
-        case messages.Describe(model, prompt, length):
+        case messages.Describe(model, prompt, length, swaps):
             from padtone_engine.models.checkpoint import open_checkpoint
 
             send(Progress("Reading the tokenizer"))
             checkpoint = open_checkpoint(model)
             tokens, download = checkpoint.tokenizers.cut(prompt, length), None
+            tokens = tokens.model_copy(
+                update={"swaps": tuple(checkpoint.tokenizers.cut_like(other, tokens) for other in swaps)}
+            )
             if checkpoint.needs_download:
                 download = 0
                 with suppress(PadtoneError):  # the strip needs no hub, and the download itself will say why
@@ -65,18 +71,8 @@ def _read(job: object, send: Send) -> None:
             send(messages.Described(checkpoint.profile, tokens, download))
         case messages.ReadHistory(workspace, limit):
             send(messages.History(Workspace(workspace).history(limit)))
-        case messages.OpenEntry(workspace, entry):
-            if (result := Workspace(workspace).find(entry.key, entry.options)) is None:
-                raise PadtoneError("This image's file is gone from the workspace. Generate makes it again.")
-            send(result)
-        case messages.ExportGrid(columns, path):
-            from padtone_engine.export.grid import draw_grid
-
-            write_atomically(path, png_bytes(draw_grid(columns)))
-            send(messages.Saved(path))
-        case messages.SaveImage(result, path):
-            write_atomically(path, png_bytes(result.image))
-            send(messages.Saved(path))
+        case messages.Ask(function, arguments):
+            send(function(*arguments))
 
 
 def _prepare_process() -> None:

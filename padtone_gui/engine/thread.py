@@ -2,9 +2,10 @@
 
 import multiprocessing
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from multiprocessing.connection import wait
 from queue import SimpleQueue
+from typing import NamedTuple, cast
 
 from PySide6.QtCore import QThread, Signal
 
@@ -16,6 +17,12 @@ from padtone_gui.engine.messages import Event, Failed, Idle, Interrupt
 _GRACE_SECONDS = 1.0
 
 
+class _Entry(NamedTuple):
+    job: object
+    slot: Hashable
+    rank: int
+
+
 class _Child:
     def __init__(self, start_service: Callable[[], Service]) -> None:
         context = multiprocessing.get_context("spawn")
@@ -24,10 +31,14 @@ class _Child:
         self.process.start()
         far_end.close()
         self.started = False
-        self.job: object = None
+        self.entry: _Entry | None = None
         self.superseded = False
         self.deaf = False  # in a stage that may not look for an Interrupt in time
         self.kill_at: float | None = None
+
+    @property
+    def job(self) -> object:
+        return self.entry.job if self.entry else None
 
     def end(self) -> int | None:
         self.process.kill()
@@ -37,17 +48,21 @@ class _Child:
 
 
 class EngineThread(QThread):
-    """A job replaces any waiting or running job of its type. Every job that is not replaced ends with Idle."""
+    """A job replaces any waiting or running job in its slot, which by default is its type.
+
+    A job of a lower rank interrupts a running one, which then runs again. Every job that is not replaced ends with Idle.
+    """
 
     happened = Signal(object)
 
-    def __init__(self, start_service: Callable[[], Service]) -> None:
+    def __init__(self, start_service: Callable[[], Service], *, eager: bool = True) -> None:
+        """If not `eager`, the process starts with the first job."""
         super().__init__()
-        self._start_service = start_service
+        self._start_service, self._eager = start_service, eager
         self._commands: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._woken, self._wake = multiprocessing.Pipe(duplex=False)
         # Only the thread itself touches these.
-        self._waiting: dict[type, object] = {}
+        self._waiting: dict[Hashable, _Entry] = {}
         self._child: _Child | None = None
 
     @property
@@ -55,24 +70,31 @@ class EngineThread(QThread):
         child = self._child
         return child.process.pid if child else None
 
-    def submit(self, job: object) -> None:
+    def submit(self, job: object, slot: Hashable = None, rank: int = 0) -> None:
+        entry = _Entry(job, slot or cast(Hashable, type(job)), rank)
+
         def enqueue() -> None:
-            self._drop(type(job), abandon=False)
-            self._waiting[type(job)] = job
+            self._drop(entry.slot, abandon=False)
+            if (child := self._child) and (running := child.entry) and running.rank > rank and not child.superseded:
+                self._drop(running.slot, abandon=False)
+                self._waiting[running.slot] = running
+            self._waiting[entry.slot] = entry
 
         self._command(enqueue)
 
-    def cancel(self, job_type: type) -> None:
+    def cancel(self, slot: Hashable) -> None:
         """Drop the job, even if it is in the middle of a download or a load."""
-        self._command(lambda: self._drop(job_type, abandon=True))
+        self._command(lambda: self._drop(slot, abandon=True))
 
     def restart(self) -> None:
-        """Drop the running job and start a new process, which sees this one's environment as it is now."""
+        """Start the running job again in a new process, which sees this one's environment as it is now."""
 
         def replace_child() -> None:
-            if self._child:
-                self._child.end()
-            self._child = _Child(self._start_service)
+            if child := self._child:
+                child.end()
+                if child.entry and not child.superseded:
+                    self._waiting.setdefault(child.entry.slot, child.entry)
+                self._child = _Child(self._start_service)
 
         self._command(replace_child)
 
@@ -81,7 +103,7 @@ class EngineThread(QThread):
         self.wait()
 
     def run(self) -> None:
-        self._child = _Child(self._start_service)
+        self._child = _Child(self._start_service) if self._eager else None
         try:
             while self._take_commands():
                 try:
@@ -105,10 +127,10 @@ class EngineThread(QThread):
             command()
         return True
 
-    def _drop(self, job_type: type, *, abandon: bool) -> None:
-        self._waiting.pop(job_type, None)
+    def _drop(self, slot: Hashable, *, abandon: bool) -> None:
+        self._waiting.pop(slot, None)
         child = self._child
-        if child and isinstance(child.job, job_type):
+        if child and child.entry and child.entry.slot == slot:
             if not child.superseded:
                 child.superseded = True
                 try:
@@ -122,8 +144,8 @@ class EngineThread(QThread):
         if not self._waiting:
             return
         child = self._child = self._child or _Child(self._start_service)
-        if child.started and child.job is None:
-            child.job = self._waiting.pop(next(iter(self._waiting)))
+        if child.started and child.entry is None:
+            child.entry = self._waiting.pop(min(self._waiting.values(), key=lambda entry: entry.rank).slot)
             child.superseded, child.deaf, child.kill_at = False, False, None
             child.connection.send(child.job)
 
@@ -148,7 +170,7 @@ class EngineThread(QThread):
             self.happened.emit(Event(child.job, content))
         child.deaf = isinstance(content, Progress) and (content.done is None or content.stage.startswith(DOWNLOADING))
         if isinstance(content, Idle):
-            child.started, child.job = True, None
+            child.started, child.entry = True, None
 
     def _recover(self, message: str | None) -> None:
         child = self._child
@@ -162,8 +184,9 @@ class EngineThread(QThread):
             self._child = _Child(self._start_service)
             message += " The engine has been restarted, and your work is kept."
         else:
-            self._child, lost = None, lost + list(self._waiting.values())
+            self._child, lost = None, lost + [entry.job for entry in self._waiting.values()]
             self._waiting.clear()
         self.happened.emit(Event(None, Failed(message, fatal=True)))
         for job in lost:
+            self.happened.emit(Event(job, Failed(message)))
             self.happened.emit(Event(job, Idle()))

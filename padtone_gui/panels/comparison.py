@@ -1,18 +1,16 @@
 """The inspector's large picture: an image alone, wiped against the full run's, or as their difference."""
 
 import numpy as np
-import pyqtgraph
 from PIL import Image
 from PySide6.QtCore import QPointF, QRectF, Qt
-from PySide6.QtGui import QColor, QLinearGradient, QMouseEvent, QPainter, QPaintEvent, QPen, QResizeEvent, QWheelEvent
+from PySide6.QtGui import QColor, QLinearGradient, QMouseEvent, QPainter, QPaintEvent, QPen, QWheelEvent
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from padtone_engine.spec.result import Result
 from padtone_gui.picture import Lens, Picture
 from padtone_gui.state.difference import signed_difference
-from padtone_gui.theme import theme_of
+from padtone_gui.theme import DIVERGING, theme_of
 
-_DIVERGING = pyqtgraph.ColorMap([0, 0.25, 0.5, 0.75, 1], ["#053061", "#4393C3", "#F7F7F7", "#D6604D", "#67001F"])
 _LEGEND_HEIGHT = 30
 _LEFT, _RIGHT, _CENTRE = Qt.AlignmentFlag.AlignLeft, Qt.AlignmentFlag.AlignRight, Qt.AlignmentFlag.AlignHCenter
 
@@ -45,7 +43,7 @@ class Comparison(QWidget):
                 difference = signed_difference(image, full.image)
                 self.largest_difference = int(np.abs(difference).max())
                 # One scale for every image, so that equal colours mean equal differences.
-                image = Image.fromarray(_DIVERGING.getLookupTable(nPts=511, alpha=False).take(difference + 255, axis=0))
+                image = Image.fromarray(DIVERGING.getLookupTable(nPts=511, alpha=False).take(difference + 255, axis=0))
             self._picture = Picture(image) if image else None
         self._stale = stale
         self.update()
@@ -101,7 +99,7 @@ class Comparison(QWidget):
         painter.restore()
 
     def _paint_colour_bar(self, painter: QPainter, legend: QRectF) -> None:
-        gradient: QLinearGradient = _DIVERGING.getGradient(legend.topLeft(), legend.topRight())
+        gradient: QLinearGradient = DIVERGING.getGradient(legend.topLeft(), legend.topRight())
         painter.fillRect(QRectF(legend.x(), legend.y(), legend.width(), 8), gradient)
         for side, text in ((_LEFT, "−255"), (_CENTRE, f"largest: {self.largest_difference}"), (_RIGHT, "+255")):
             painter.drawText(legend.adjusted(0, 10, 0, 0), side, text)
@@ -111,6 +109,3 @@ class Comparison(QWidget):
         frame = self._picture.frame_in(room) if self._picture else room
         frame.moveTop(0)
         return frame
-
-    def resizeEvent(self, event: QResizeEvent) -> None:
-        self.setMaximumHeight(self.width() + _LEGEND_HEIGHT)

@@ -12,6 +12,7 @@ from padtone_engine.spec.options import parse_length
 from padtone_engine.spec.ranges import parse_range
 from padtone_gui.controller import Controller, Notice
 from padtone_gui.panels.model_settings import ModelSettings
+from padtone_gui.panels.stand_in import StandIn
 from padtone_gui.state.experiment import parse_seeds
 from padtone_gui.widgets import Card, Choice, Field, ignore_wheel, label, spaced
 
@@ -21,12 +22,9 @@ _CHOICES = {
         "keep": ("Keep only", "What is recoverable from these rows alone? They are copied into the clean run."),
     },
     "level": {
+        "input": ("Input", "Swap the token ids for the pad id before the encoder, which removes the word itself."),
         "encoder": ("Encoder", "Patch once, on the text encoder's output (the paper's ITE)."),
         "diffusion": ("Diffusion", "Patch before the chosen blocks at the chosen steps (the paper's IDP)."),
-    },
-    "clean": {
-        "empty": ("Empty prompt", "Clean pads are the rows of the empty prompt, padded. One is an end token."),
-        "all-pads": ("All pads", "Clean pads are the rows of a sequence of pad ids only."),
     },
 }
 
@@ -114,8 +112,8 @@ class Controls(Card):
         layout.addWidget(label("INTERVENTION", "heading"))
         for part in (self.choices["direction"], self.choices["level"], *self.windows.values()):
             layout.addWidget(part)
-        layout.addWidget(label("Clean pads encode", "muted"))
-        layout.addWidget(self.choices["clean"])
+        self.stand_in = StandIn(controller)
+        layout.addWidget(self.stand_in)
         layout.addSpacing(6)
         layout.addWidget(label("GENERATION", "heading"))
         layout.addLayout(grid)

@@ -21,6 +21,7 @@ from padtone_engine.spec.miniature import miniature_strip
 from padtone_engine.spec.wording import sentence, subtitle, title
 from padtone_gui.controller import Controller
 from padtone_gui.picture import Lens, Picture
+from padtone_gui.scoring import Scoring
 from padtone_gui.state.board import BoardColumn, Cell
 from padtone_gui.theme import theme_of
 from padtone_gui.widgets import tooltip
@@ -28,6 +29,7 @@ from padtone_gui.widgets import tooltip
 _TITLE = 44  # where a title ends if its subtitle takes one line
 _HEADER = _TITLE + 33
 _GAP = 6
+_SCORES = 13  # the room under an image
 _MIN_CELL = 112
 _STALE_OPACITY = 0.3
 _CENTRE = Qt.AlignmentFlag.AlignCenter
@@ -42,17 +44,18 @@ _MOVES: dict[int, tuple[int, int]] = {
 class Grid(QAbstractScrollArea):
     cell_chosen = Signal()
 
-    def __init__(self, controller: Controller, lens: Lens) -> None:
+    def __init__(self, controller: Controller, scoring: Scoring, lens: Lens) -> None:
         super().__init__()
         self.setObjectName("plain")
         self.setAccessibleName("Images")
-        self._controller, self._lens = controller, lens
+        self._controller, self._scoring, self._lens = controller, scoring, lens
         self._chosen = (0, 0)
         self._span = controller.experiment.span
         self._pictures: dict[str, Picture] = {}
         self._cell_size, self._margin = QSizeF(), 0.0
         self._dragged_from: QPointF | None = None
         controller.board_changed.connect(self._refresh)
+        scoring.changed.connect(self.viewport().update)
         lens.moved.connect(self.viewport().update)
 
     @property
@@ -70,7 +73,7 @@ class Grid(QAbstractScrollArea):
         rect, room = self.cell_rect(*self.chosen), self.viewport().rect()
         for bar, before, after in (
             (self.horizontalScrollBar(), rect.left() - self._margin, rect.right() + _GAP - room.width()),
-            (self.verticalScrollBar(), rect.top() - _HEADER, rect.bottom() + _GAP - room.height()),
+            (self.verticalScrollBar(), rect.top() - _HEADER, rect.bottom() + _SCORES + _GAP - room.height()),
         ):
             bar.setValue(bar.value() + round(min(before, 0) or max(after, 0)))
         self.viewport().update()
@@ -78,7 +81,7 @@ class Grid(QAbstractScrollArea):
 
     def cell_rect(self, column: int, row: int) -> QRectF:
         x = self._margin + column * (self._cell_size.width() + _GAP) - self.horizontalScrollBar().value()
-        y = _HEADER + row * (self._cell_size.height() + _GAP) - self.verticalScrollBar().value()
+        y = _HEADER + row * (self._cell_size.height() + _SCORES + _GAP) - self.verticalScrollBar().value()
         return QRectF(QPointF(x, y), self._cell_size)
 
     def header_rect(self, column: int) -> QRectF:
@@ -131,7 +134,11 @@ class Grid(QAbstractScrollArea):
         for index, column in enumerate(self._controller.board.columns):
             condition = column.column.condition
             if self.header_rect(index).contains(event.pos()) and condition and described:
-                text = column.error or (sentence(condition, described.tokens) if self._controller.is_described else "")
+                text = column.error or (
+                    sentence(condition, described.tokens.shortened(condition.padding))
+                    if self._controller.is_described
+                    else ""
+                )
         if place := self._place_at(QPointF(event.pos())):
             text = self._controller.board.columns[place[0]].cells[place[1]].error
         QToolTip.showText(event.globalPos(), tooltip(text), self)
@@ -165,7 +172,7 @@ class Grid(QAbstractScrollArea):
             painter.setOpacity(_STALE_OPACITY if cell.stale else 1)
             self._pictures[cell.shown.request.key].paint(painter, rect, self._lens)
             painter.setOpacity(1)
-        if column.column.condition is None:
+        if column.column.condition is None and not column.error:
             text = "Drag over tokens in the strip to fill this column" * (row == 0)
         elif cell.stale or cell.shown is None:
             waiting = self._controller.activity or not self._controller.is_described
@@ -173,9 +180,24 @@ class Grid(QAbstractScrollArea):
         elif cell.shown.provenance.blanked:
             text = "Blanked by the checkpoint's safety checker"
         else:
+            self._paint_scores(painter, rect, cell.shown.request.key)
             return
         painter.setPen(QColor(theme.warning if cell.error else theme.text if cell.stale else theme.muted))
         painter.drawText(rect.adjusted(8, 4, -8, -4), _CENTRE | Qt.TextFlag.TextWordWrap, text)
+
+    def _paint_scores(self, painter: QPainter, rect: QRectF, key: str) -> None:
+        if scores := self._scoring.scores.get(key):
+            small = QFont(self.font())
+            small.setPointSizeF(small.pointSizeF() * 0.85)
+            names = ("CLIP", "to full") if rect.width() > 135 else ("CLIP", "full")
+            text = "  ".join(
+                f"{name} {value:.2f}" for name, value in zip(names, scores, strict=True) if value is not None
+            )
+            painter.save()
+            painter.setFont(small)
+            painter.setPen(QColor(theme_of(self).muted))
+            painter.drawText(QRectF(rect.x(), rect.bottom() + 2, rect.width(), _SCORES), _CENTRE, text)
+            painter.restore()
 
     def _paint_header(self, painter: QPainter, index: int, column: BoardColumn) -> None:
         theme, rect, condition = theme_of(self), self.header_rect(index), column.column.condition
@@ -197,7 +219,9 @@ class Grid(QAbstractScrollArea):
         )
         described = self._controller.described
         if condition and described and self._controller.is_described and column.cells[0].wanted:
-            for x, y, width, height, role in miniature_strip(column.patch, described.tokens):
+            for x, y, width, height, role in miniature_strip(
+                column.patch, described.tokens.shortened(condition.padding)
+            ):
                 left = rect.x() + x * rect.width()
                 theme.paint_role(painter, QRectF(left, _HEADER - 14 + 8 * y, width * rect.width(), 8 * height), role)
 
@@ -233,14 +257,18 @@ class Grid(QAbstractScrollArea):
         aspect = next((image.height / image.width for image in images), 1.0)
         self._margin = self.fontMetrics().horizontalAdvance(f"#{max(board.seeds)}") + 2 * _GAP
         across = (room.width() - self._margin) / columns - _GAP
-        down = ((room.height() - _HEADER) / rows - _GAP) / aspect
+        down = ((room.height() - _HEADER) / rows - _SCORES - _GAP) / aspect
         if down < min(across, 1.5 * _MIN_CELL):  # it will scroll anyway, so use the width
             down, across = across, across - self.verticalScrollBar().sizeHint().width() / columns
         width = int(max(_MIN_CELL, min(across, down)))
         self._cell_size = QSizeF(width, int(width * aspect))
         for bar, needed, seen in (
             (self.horizontalScrollBar(), self._margin + columns * (width + _GAP), self.viewport().width()),
-            (self.verticalScrollBar(), _HEADER + rows * (self._cell_size.height() + _GAP), self.viewport().height()),
+            (
+                self.verticalScrollBar(),
+                _HEADER + rows * (self._cell_size.height() + _SCORES + _GAP),
+                self.viewport().height(),
+            ),
         ):
             bar.setRange(0, max(0, int(needed - seen)))
             bar.setPageStep(seen)

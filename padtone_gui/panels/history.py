@@ -1,24 +1,25 @@
 """The workspace's results, newest first, whichever program stored them."""
 
-from PySide6.QtCore import QFileSystemWatcher, QSize, Qt, QTimer, Signal
-from PySide6.QtGui import QIcon, QPixmap
+from PySide6.QtCore import QSize, Qt, Signal
+from PySide6.QtGui import QAction, QIcon, QKeySequence, QPixmap
 from PySide6.QtWidgets import QListWidget, QListWidgetItem, QVBoxLayout
 
 from padtone_engine.spec.options import Condition
 from padtone_engine.spec.wording import model_label, subtitle, title
-from padtone_engine.workspace.store import INDEX_NAME, HistoryEntry
+from padtone_engine.workspace.store import HistoryEntry
 from padtone_gui.controller import Controller, Notice
 from padtone_gui.engine.messages import Event, Failed, History, ReadHistory
+from padtone_gui.watch import WorkspaceWatch
 from padtone_gui.widgets import Card, label, tooltip
 
 _PAGE = 50
-_SETTLE_MILLISECONDS = 300
 
 
 class HistoryPanel(Card):
     opened = Signal(object)
+    discarded = Signal(object)
 
-    def __init__(self, controller: Controller) -> None:
+    def __init__(self, controller: Controller, watch: WorkspaceWatch) -> None:
         super().__init__()
         self._controller = controller
         self.entries: list[HistoryEntry] = []
@@ -37,18 +38,16 @@ class HistoryPanel(Card):
         for part in (label("HISTORY", "heading"), self._empty, self.list):
             layout.addWidget(part)
 
-        self._timer = QTimer(self, singleShot=True, interval=_SETTLE_MILLISECONDS)
-        self._timer.timeout.connect(self.reload)
-        self._watcher = QFileSystemWatcher(self)
-        self._watcher.fileChanged.connect(self._reload_soon)
+        delete = QAction("Delete these images", self.list, shortcut=QKeySequence(QKeySequence.StandardKey.Delete))
+        delete.setShortcutContext(Qt.ShortcutContext.WidgetShortcut)
+        delete.triggered.connect(self._discard)
+        self.list.addAction(delete)
+        self.list.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
+        watch.changed.connect(self.reload)
         controller.reader.happened.connect(self._on_event)
 
     def reload(self) -> None:
         self._controller.reader.submit(ReadHistory(self._controller.workspace, self._limit))
-
-    def _reload_soon(self) -> None:
-        if not self._timer.isActive():
-            self._timer.start()
 
     def _extend_at_end(self, value: int) -> None:
         if value == self.list.verticalScrollBar().maximum() and len(self.entries) == self._limit:
@@ -58,6 +57,10 @@ class HistoryPanel(Card):
     def _open(self, item: QListWidgetItem) -> None:
         self.opened.emit(self.entries[self.list.row(item)])
 
+    def _discard(self) -> None:
+        if self.list.selectedItems():
+            self.discarded.emit(self.entries[self.list.currentRow()])
+
     def _on_event(self, event: Event) -> None:
         if not isinstance(event.job, ReadHistory):
             return
@@ -65,10 +68,6 @@ class HistoryPanel(Card):
             self._controller.notify(Notice(event.content.message))
             self._show([])
         elif isinstance(event.content, History):
-            index = str(event.job.workspace / INDEX_NAME)
-            if index not in self._watcher.files():
-                self._watcher.addPath(index)
-                self._reload_soon()  # for what was stored before the watch began
             self._show(event.content.entries)
 
     def _show(self, entries: list[HistoryEntry]) -> None:

@@ -37,6 +37,7 @@ class PromptBar(QWidget):
         ignore_wheel(self.models)
         self.prompt = QLineEdit(placeholderText="Type a prompt, then press Enter")
         self.prompt.setAccessibleName("Prompt")
+        self.prompt.setAcceptDrops(False)  # a dropped file is for the window
         self.prompt.textEdited.connect(controller.type_prompt)
         self.prompt.returnPressed.connect(controller.generate)
         self.examples = QPushButton("Examples and words ▾")

@@ -1,14 +1,18 @@
 """The token strip, the span as text, and the sentence that spells out what will run."""
 
-from PySide6.QtWidgets import QHBoxLayout, QVBoxLayout
+from functools import partial
+
+from PySide6.QtWidgets import QHBoxLayout, QPushButton, QVBoxLayout
 
 from padtone_engine.spec.errors import PadtoneError
 from padtone_engine.spec.plan import cleaned_positions, plan_patch
 from padtone_engine.spec.spans import readable_span, select
 from padtone_engine.spec.tokens import Selection
-from padtone_engine.spec.wording import pooled_source, prompt_notes, sentence, span_notes
+from padtone_engine.spec.wording import pooled_source, prompt_notes, row_stand_ins, sentence, span_notes, stand_in
 from padtone_gui.controller import Controller
-from padtone_gui.strip.painting import Marks
+from padtone_gui.panels.comparisons import comparisons_menu
+from padtone_gui.state.experiment import Experiment
+from padtone_gui.strip.painting import Marks, Readings
 from padtone_gui.strip.widget import TokenStrip
 from padtone_gui.widgets import Card, Field, Line, button, spaced
 
@@ -24,13 +28,22 @@ class SelectionPanel(Card):
         self.strip.previewed.connect(self._show_preview)
         self.strip.chosen.connect(self._choose)
         self.strip.escaped.connect(controller.cancel)
-        self.sentence, self.notes = Line(), Line("note")
+        self.sentence, self.notes, self.legend = Line(), Line("note"), Line("muted")
+        self.legend.hide()
         self.span = Field("Span", SPAN_HELP)
         self.span.setPlaceholderText("or type a span")
-        self.span.setFixedWidth(160)
+        self.span.setFixedWidth(130)
         self.span.entered.connect(lambda span: controller.change(span=span))
-        self.pin = button("Pin as column", "Keep this condition in the grid (Ctrl+P)", controller.pin)
+        self.pin = button("Pin", "Keep this condition in the grid (Ctrl+P)", controller.pin)
 
+        self.control = button(
+            "Control",
+            "Add a column with a random span of the same size",
+            partial(controller.apply, Experiment.with_control),
+        )
+        self.more = QPushButton("Compare ▾")
+        self.more.setToolTip("Add columns that take the span out in other ways, or combine interventions")
+        self.more.setMenu(comparisons_menu(controller, self))
         self.link = button("All lanes", "Select the same words and pads in every lane", self._link_lanes)
         self.link.setCheckable(True)
         self.link.setChecked(True)
@@ -38,6 +51,7 @@ class SelectionPanel(Card):
         texts = spaced(QVBoxLayout(), 0)
         texts.addWidget(self.sentence)
         texts.addWidget(self.notes)
+        texts.addWidget(self.legend)
         row = QHBoxLayout()
         row.addLayout(texts, 1)
         row.addWidget(self.link)
@@ -45,13 +59,19 @@ class SelectionPanel(Card):
         row.addWidget(button("Prompt", "Select the prompt's rows", lambda: controller.change(span="prompt")))
         row.addWidget(button("Pads", "Select the pads", lambda: controller.change(span="pads")))
         row.addWidget(button("Invert", "Select everything else (Ctrl+I)", self.invert))
-        row.addWidget(self.pin)
+        for part in (self.pin, self.control, self.more):
+            row.addWidget(part)
         row.addStrut(2 * self.fontMetrics().height())
         layout = spaced(QVBoxLayout(self), 0)
         layout.setContentsMargins(10, 6, 10, 6)
         layout.addWidget(self.strip)
         layout.addLayout(row)
         controller.changed.connect(self._refresh)
+
+    def show_readings(self, readings: Readings, legend: str) -> None:
+        self.strip.show_readings(readings)
+        self.legend.say(legend)
+        self.legend.setVisible(bool(legend))
 
     def invert(self) -> None:
         if self.strip.tokens:
@@ -72,7 +92,11 @@ class SelectionPanel(Card):
     def _choose(self, selection: Selection) -> None:
         self._preview = None
         if self._controller.is_described:
-            self._controller.change(span=self._span_of(selection))
+            experiment = self._controller.experiment
+            # Clearing an empty selection gives up a combination.
+            self._controller.change(
+                span=self._span_of(selection), earlier=experiment.earlier * bool(selection or experiment.span)
+            )
         else:
             self._refresh()
 
@@ -84,20 +108,18 @@ class SelectionPanel(Card):
         if described:
             tokens, steps = described.tokens, experiment.steps or described.profile.steps
             notes = prompt_notes(experiment.model, tokens)
-            verb = "replace them with clean pads" if experiment.direction == "replace" else "keep only those"
-            said = f"Drag over tokens to {verb}"
             try:
-                if span:
+                other = stand_in(experiment.intervention_for("none"))
+                said = f"Drag over tokens to {f'replace them with {other}' if experiment.direction == 'replace' else 'keep only those'}"
+                if span or experiment.earlier:
                     said = "This selection cannot run"
-                    condition, marks = (
-                        experiment.condition_for(span),
-                        Marks(select(span, tokens), clean=experiment.clean),
-                    )
+                    marks = Marks(select(span or "none", tokens), clean=experiment.clean)
+                    condition = experiment.condition_for(span)
                     patch = plan_patch(condition, described.profile, tokens, steps)
                     cleaned, source = cleaned_positions(patch, tokens), pooled_source(patch, tokens, steps)
-                    marks = Marks(marks.selected, cleaned, experiment.clean, source)
+                    marks = Marks(marks.selected, cleaned, experiment.clean, source, row_stand_ins(patch, tokens))
                     notes = span_notes(condition, patch, tokens) + notes
-                    said = sentence(condition, tokens)
+                    said = sentence(condition, tokens) + "; then … (select more, or Esc)" * (not span)
             except PadtoneError as error:
                 notes.insert(0, str(error))
         placeholder = "No tokens to show" if self._controller.notice else "Reading the tokenizer…"
@@ -106,4 +128,5 @@ class SelectionPanel(Card):
         self.sentence.say(said)
         self.notes.say(" ".join(notes))
         self.notes.setVisible(bool(notes))
-        self.pin.setEnabled(bool(marks.selected))
+        self.pin.setEnabled(bool(marks.selected or experiment.earlier))
+        self.control.setEnabled(bool(marks.selected))

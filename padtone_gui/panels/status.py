@@ -1,17 +1,19 @@
 """Progress with its time left, and problems with what to do about them."""
 
+from collections.abc import Mapping
+
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QHBoxLayout, QProgressBar, QStatusBar
 
-from padtone_engine.spec.result import GENERATING
 from padtone_gui.controller import Controller
+from padtone_gui.engine.errand import Errand
 from padtone_gui.widgets import Card, Line, button, label
 
 
 class StatusBar(QStatusBar):
-    def __init__(self, controller: Controller) -> None:
+    def __init__(self, controller: Controller, background: Mapping[str, Errand]) -> None:
         super().__init__(sizeGripEnabled=False)
-        self._controller = controller
+        self._controller, self._background = controller, background
         self.state = Line("muted")
         self.bar = QProgressBar(textVisible=False)
         self.bar.setFixedWidth(200)
@@ -22,25 +24,19 @@ class StatusBar(QStatusBar):
         self.addPermanentWidget(self.cancel)
         controller.activity_changed.connect(self._refresh)
         controller.changed.connect(self._refresh)
+        for errand in background.values():
+            errand.moved.connect(self._refresh)
 
     def _refresh(self) -> None:
-        activity = self._controller.activity
+        controller, activity = self._controller, self._controller.activity
         self.bar.setVisible(activity is not None)
         self.cancel.setVisible(activity is not None)
-        if activity is None:
-            self.state.say(
-                f"Ready{' · offline' * self._controller.offline} · results are kept in {self._controller.workspace}"
-            )
-        elif activity.done is None:
-            self.bar.setRange(0, 0)
-            self.state.say(f"{activity.progress.stage}…")
-        else:
-            self.bar.setRange(0, 1000)
-            self.bar.setValue(round(1000 * activity.done))
-            seconds = round(activity.seconds_left)
-            left = f" · about {f'{seconds} s' if seconds < 90 else f'{round(seconds / 60)} min'} left" * (seconds > 0)
-            count = f" · {activity.total - len(activity.missing)} of {activity.total} images"
-            self.state.say(activity.progress.stage + count * (activity.progress.stage == GENERATING) + left)
+        others = [f"{name}: {errand.activity.text}" for name, errand in self._background.items() if errand.activity]
+        ready = f"Ready{' · offline' * controller.offline} · results are kept in {controller.workspace}"
+        self.state.say(" | ".join([activity.text, *others] if activity else others) or ready)
+        if activity:
+            self.bar.setRange(0, 0 if activity.done is None else 1000)
+            self.bar.setValue(round(1000 * (activity.done or 0)))
 
 
 class NoticeBar(Card):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from padtone_engine.spec.options import Options
 from padtone_engine.spec.result import GENERATING, Progress
+from padtone_engine.spec.wording import duration
 
 
 @dataclass
@@ -24,7 +25,7 @@ class Activity:
 
     @property
     def done(self) -> float | None:
-        if self.progress.done is None or self.progress.stage != GENERATING:
+        if self.progress.done is None or self.progress.stage != GENERATING or not self.total:
             return self.progress.done
         return min(1.0, (self.total - len(self.missing) + self.progress.done) / max(self.total, 1))
 
@@ -33,3 +34,13 @@ class Activity:
         """At the pace since this stage began, or 0 if that is not known yet."""
         done, (began, done_then) = self.done or 0.0, self._since
         return (time.monotonic() - began) * (1 - done) / (done - done_then) if done > done_then else 0.0
+
+    @property
+    def text(self) -> str:
+        if self.done is None:
+            return f"{self.progress.stage}…"
+        is_counted = self.total and self.progress.stage == GENERATING
+        count = f"{self.total - len(self.missing)} of {self.total} images" if is_counted else f"{self.done:.0%}"
+        return f"{self.progress.stage} · {count}" + f" · about {duration(self.seconds_left)} left" * (
+            self.seconds_left >= 1
+        )

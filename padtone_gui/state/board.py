@@ -48,10 +48,12 @@ class Board:
         before = {self._slot(index, old.column): old.cells for index, old in enumerate(self.columns)}
         self.columns = []
         for index, column in enumerate(experiment.columns):
-            patch, problem = None, ""
+            patch, problem = None, column.problem
             if described and rows and column.condition:
                 try:
-                    patch = plan_patch(column.condition, described.profile, described.tokens, steps)
+                    patch = plan_patch(
+                        column.condition, described.profile, described.tokens.shortened(column.condition.padding), steps
+                    )
                 except PadtoneError as error:
                     problem = str(error)
             old = dict(enumerate(before.get(self._slot(index, column), [])))
@@ -96,9 +98,16 @@ class Board:
 
     def full_of(self, result: Result) -> Result | None:
         """The untouched image with the same weights, prompt, seed and settings."""
-        untouched = result.request.model_copy(update={"patch": None})
+        weights, plain = result.request.weights, result.options.under(Condition())
         shown = (cell.shown for column in self.columns for cell in column.cells if cell.shown)
-        return next((other for other in shown if other.request == untouched and not other.provenance.blanked), None)
+        return next(
+            (
+                other
+                for other in shown
+                if other.options == plain and other.request.weights == weights and not other.provenance.blanked
+            ),
+            None,
+        )
 
     def locate(self, condition: Condition, seed: int) -> tuple[int, int] | None:
         for index, column in enumerate(self.columns):

@@ -1,27 +1,45 @@
 """All that the user has set, and the columns and images that follow from it."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from itertools import count
+from typing import Any, Literal, get_args
 
 from pydantic import Field
 
-from padtone_engine.spec.catalogue import list_models
+from padtone_engine.spec.catalogue import catalogue_entry, list_models
 from padtone_engine.spec.errors import PadtoneError
 from padtone_engine.spec.frozen import Frozen
-from padtone_engine.spec.options import MAX_SEED, Condition, Direction, Dtype, Length, Level, Options, Quantize
+from padtone_engine.spec.options import (
+    MAX_SEED,
+    Condition,
+    Direction,
+    Dtype,
+    Fill,
+    Intervention,
+    Length,
+    Level,
+    Options,
+    Quantize,
+    paper_conditions,
+)
+from padtone_engine.spec.study import NamedCondition, Study
 from padtone_engine.spec.tokens import Clean
+from padtone_engine.spec.wording import label, model_label, title
+from padtone_engine.workspace.index import digest
 from padtone_engine.workspace.store import HistoryEntry
 
 MAX_SEEDS = 16
-MAX_PINNED = 8
+MAX_PINNED = 12
 _MODEL_SETTINGS = ("steps", "size", "guidance", "length", "blocks", "during", "negative", "sampler", "alpha")
 
 
 @dataclass(frozen=True)
 class Column:
     kind: Literal["paper", "pinned", "selection"]
-    condition: Condition | None  # None while nothing is selected
+    condition: Condition | None  # None while nothing is selected, or if it cannot be combined
+    problem: str = ""
 
 
 class Experiment(Frozen):
@@ -33,6 +51,10 @@ class Experiment(Frozen):
     blocks: str | None = None
     during: str | None = None
     clean: Clean = "empty"
+    fill: Fill | None = None
+    swap: str | None = None
+    mean_of: str | None = None
+    earlier: tuple[Intervention, ...] = ()  # what the selection is combined with
     pinned: tuple[Condition, ...] = ()
     seeds: tuple[int, ...] = Field(default=(0, 1, 2), min_length=1)
     steps: int | None = None
@@ -46,29 +68,36 @@ class Experiment(Frozen):
     quantize: Quantize | None = None
     device: str | None = None
     dtype: Dtype | None = None
+    scorer: str | None = None
 
     @property
     def selected(self) -> Condition | None:
-        return self.condition_for(self.span) if self.span else None
+        return self.condition_for(self.span) if self.span or self.earlier else None
 
     @property
     def columns(self) -> list[Column]:
+        try:
+            selection = Column("selection", self.selected)
+        except PadtoneError as error:
+            selection = Column("selection", None, str(error))
         # The paper's conditions follow the level and the clean pads, and always patch every block and step.
-        paper = [
-            Condition(),
-            Condition(keep="prompt", level=self.level, clean=self.clean),
-            Condition(keep="pads", level=self.level, clean=self.clean),
-            Condition(keep="none", clean=self.clean),
-        ]
-        return [
-            *(Column("paper", condition) for condition in paper),
-            *(Column("pinned", condition) for condition in self.pinned),
-            Column("selection", self.selected),
-        ]
+        paper = paper_conditions("encoder" if self.level == "input" else self.level, self.clean)
+        return [*(Column("paper", one) for one in paper), *(Column("pinned", one) for one in self.pinned), selection]
+
+    def intervention_for(self, span: str) -> Intervention:
+        windows = {"blocks": self.blocks, "during": self.during} if self.level == "diffusion" else {}
+        source = {} if self.level == "input" else {"fill": self.fill, "swap": self.swap}
+        return Intervention.model_validate(
+            {self.direction: span, "level": self.level, "clean": self.clean} | windows | source
+        )
 
     def condition_for(self, span: str) -> Condition:
-        windows = {"blocks": self.blocks, "during": self.during} if self.level == "diffusion" else {}
-        return Condition.model_validate({self.direction: span, "level": self.level, "clean": self.clean, **windows})
+        return self._combined([*self.earlier, *([self.intervention_for(span)] if span else [])])
+
+    def _combined(self, parts: list[Intervention]) -> Condition:
+        first, *others = parts
+        mean_of = self.mean_of if any(part.fill == "mean" for part in parts) else None
+        return Condition(**dict(first), also=tuple(others) or None, mean_of=mean_of)
 
     def full_options(self, seed: int) -> Options:
         shared = set(Options.model_fields) - set(Condition.model_fields) - {"seed"}
@@ -82,21 +111,77 @@ class Experiment(Frozen):
         return self.model_copy(update=resets | changes)
 
     def with_pin(self) -> "Experiment":
-        if self.selected is None:
-            return self
-        pinned = tuple(dict.fromkeys([*self.pinned, self.selected]))
+        return self.pinning(self.selected).changed(span="", earlier=()) if self.selected else self
+
+    def with_control(self) -> "Experiment":
+        """One more random span of the selection's size."""
+        if not self.span:
+            raise PadtoneError("Select tokens first; a control is a random span of the same size.")
+        *others, last = self.condition_for(self.span).interventions
+        controls = (self._combined([*others, last.model_copy(update={"control": number})]) for number in count())
+        return self.pinning(next(control for control in controls if control not in self.pinned))
+
+    def with_rivals(self) -> "Experiment":
+        """The selection under each other way of taking it out."""
+        if not self.span:
+            raise PadtoneError("Select tokens first; the rivals take the same span out in other ways.")
+        ways: list[dict[str, Any]] = [{"fill": fill} for fill in (None, *get_args(Fill))] + [{"level": "input"}]
+        plain = self.changed(swap=None, earlier=(), level="encoder" if self.level == "input" else self.level)
+        rivals = (plain.changed(**way).condition_for(self.span) for way in ways)
+        return self.pinning(*(rival for rival in rivals if rival != self.selected))
+
+    def combining(self) -> "Experiment":
+        """The selection stays in force, and the next one is added to it."""
+        if not self.span:
+            raise PadtoneError("Select tokens first; the next selection is then added to them.")
+        return self.changed(earlier=tuple(self.condition_for(self.span).interventions), span="")
+
+    def pinning(self, *conditions: Condition) -> "Experiment":
+        pinned = tuple(dict.fromkeys([*self.pinned, *conditions]))
         if len(pinned) > MAX_PINNED:
             raise PadtoneError(f"At most {MAX_PINNED} columns can be pinned. Remove one with its ×.")
-        return self.changed(pinned=pinned, span="")
+        return self.changed(pinned=pinned)
 
     def restoring(self, entry: HistoryEntry) -> "Experiment":
-        options = entry.options
+        options, condition = entry.options, entry.options.condition
         seeds = self.seeds if options.seed in self.seeds else sorted({*entry.seeds[: MAX_SEEDS - 1], options.seed})
         fields = options.model_dump(include=set(Experiment.model_fields))
-        restored = self.changed(**fields, direction=options.direction, span=options.span or "", seeds=tuple(seeds))
-        if any(column.condition == options.condition for column in restored.columns[:-1]):
+        restored = self.changed(
+            **fields, direction=options.direction, span=options.span or "", earlier=(), seeds=tuple(seeds)
+        )
+        if any(column.condition == condition for column in restored.columns[:-1]):
             return restored.changed(span="", direction=self.direction)
-        return restored
+        if restored.selected == condition:
+            return restored
+        return restored.changed(span="", pinned=(*restored.pinned[1 - MAX_PINNED :], condition))
+
+    def showing(self, options: Options, conditions: Sequence[Condition], seeds: Sequence[int]) -> "Experiment":
+        """A figure's experiment, with its other columns pinned."""
+        settings = options.model_dump(include=set(Experiment.model_fields) - {"device"})
+        plain = Experiment(
+            **settings, seeds=tuple(dict.fromkeys(seeds))[:MAX_SEEDS], device=self.device, scorer=self.scorer
+        )
+        ways = (
+            plain.changed(level=level, clean=clean) for clean in get_args(Clean) for level in ("encoder", "diffusion")
+        )
+        best = max(ways, key=lambda way: sum(column.condition in conditions for column in way.columns))
+        own = {column.condition for column in best.columns}
+        return best.pinning(*[one for one in conditions if one not in own][:MAX_PINNED])
+
+    def examples(self) -> Study:
+        """The grid's conditions over enough of the model's usual prompts to see the statistics settle."""
+        conditions = {label(column.condition): column.condition for column in self.columns if column.condition}
+        titles = [title(condition) for condition in conditions.values()]
+        named = [
+            NamedCondition(**dict(one), name=title(one) if titles.count(title(one)) == 1 else name)
+            for name, one in conditions.items()
+        ]
+        is_built_in = bool((entry := catalogue_entry(self.model)) and entry.folder)
+        size = {"first": 30, "seeds": 2} if is_built_in else {"first": 12, "seeds": 1}
+        study = Study.like(self.full_options(0), conditions=named, scorer=self.scorer, **size)
+        return study.model_copy(
+            update={"name": f"examples {digest(study.model_dump_json())[:6]} ({model_label(self.model):.100})"}
+        )
 
 
 def parse_seeds(text: str) -> tuple[int, ...]:

@@ -1,9 +1,10 @@
 """Paints a lane and the pooled chip. Selection is an outline; what comes from the clean run is hatched."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from PySide6.QtCore import QRectF, Qt
-from PySide6.QtGui import QColor, QFont, QFontMetricsF, QPainter, QPen
+from PySide6.QtGui import QColor, QFont, QFontMetricsF, QPainter, QPen, qGray
 
 from padtone_engine.spec.miniature import Role
 from padtone_engine.spec.ranges import runs
@@ -13,7 +14,9 @@ from padtone_gui.theme import Theme
 
 RULER_HEIGHT = 16
 CHIP_HEIGHT = 26
-LANE_HEIGHT = RULER_HEIGHT + CHIP_HEIGHT + 16
+_BAR_HEIGHT = 13
+_BARS_END = RULER_HEIGHT + CHIP_HEIGHT + 3 + _BAR_HEIGHT
+LANE_HEIGHT = _BARS_END + 14
 _CENTRE = Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextDontClip
 
 
@@ -23,11 +26,24 @@ class Marks:
     cleaned: Selection = frozenset()
     clean: Clean = "empty"
     pooled_source: str = "prompt"
+    stand_ins: Mapping[Position, str] = field(default_factory=dict)  # what each cleaned row holds
+
+
+@dataclass(frozen=True)
+class Readings:
+    """Measurements laid over the strip, each with its value in words."""
+
+    bars: Sequence[float] = ()  # by the denoiser's row, where 1 is a full bar
+    shades: Mapping[Position, QColor] = field(default_factory=dict)
+    tips: Mapping[Position, str] = field(default_factory=dict)
 
 
 class StripPainter:
-    def __init__(self, painter: QPainter, theme: Theme, marks: Marks, cursor: Position | None) -> None:
+    def __init__(
+        self, painter: QPainter, theme: Theme, marks: Marks, readings: Readings, cursor: Position | None
+    ) -> None:
         self._painter, self._theme, self._marks, self._cursor = painter, theme, marks, cursor
+        self._readings = readings
         self._font = painter.font()
         self._small = QFont(self._font)
         self._small.setPointSizeF(self._font.pointSizeF() * 0.85)
@@ -45,8 +61,9 @@ class StripPainter:
             rect = _rect(geometry, range(row, row + 1))
             self._chip(rect, label, "pads" if is_pad else "prompt", position, special=lane.is_special(row))
         self._painter.setOpacity(1)
+        self._bars(geometry, visible)
         if lane.pads_masked and lane.pads and set(lane.pads).isdisjoint(lane.rows_in(self._marks.cleaned)):
-            self._caption(_rect(geometry, lane.pads), RULER_HEIGHT + CHIP_HEIGHT + 2, "masked")
+            self._caption(_rect(geometry, lane.pads), _BARS_END, "masked")
         self._ruler(geometry, visible)
         for run in runs(lane.rows_in(self._marks.cleaned)):
             self._replacements(geometry, run)
@@ -68,22 +85,42 @@ class StripPainter:
         self._painter.setFont(self._font)
         self._painter.setPen(QColor(self._theme.muted))
         self._painter.drawText(rect, _CENTRE, geometry.lane.name.upper())
+        if self._readings.bars:
+            self._caption(rect, rect.bottom() + 2, "attn")
         if geometry.lane.truncated:
-            self._caption(rect, rect.bottom() - 4, f"✂ {geometry.lane.tokens_cut}", self._theme.warning)
+            self._caption(rect, rect.top() - 12, f"✂ {geometry.lane.tokens_cut}", self._theme.warning)
 
     def _chip(self, rect: QRectF, label: str, role: Role, position: Position, *, special: bool = False) -> None:
         gap = min(1.5, rect.width() / 6) if rect.width() >= 2 else 0
         rect = rect.adjusted(gap, 0, -gap, 0)
         is_clean = position in self._marks.cleaned
         self._painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-        self._theme.paint_role(self._painter, rect, "clean" if is_clean else role, 4 if rect.width() > 6 else 0)
+        shade, radius = self._readings.shades.get(position), 4 if rect.width() > 6 else 0
+        if shade is None:
+            self._theme.paint_role(self._painter, rect, "clean" if is_clean else role, radius)
+        else:
+            self._painter.setPen(Qt.PenStyle.NoPen)
+            self._painter.setBrush(shade)
+            self._painter.drawRoundedRect(rect, radius, radius)
         if label:
             self._painter.setFont(self._special if special else self._small if role == "pads" else self._font)
-            if is_clean:  # hatching behind letters would hide them
+            if is_clean and shade is None:  # hatching behind letters would hide them
                 plate = self._painter.boundingRect(rect, _CENTRE, label).adjusted(-2, 0, 2, 0)
                 self._painter.fillRect(plate, QColor(self._theme.card))
-            self._painter.setPen(QColor(self._theme.text if is_clean else self._theme.window))
+            usual = self._theme.text if is_clean else self._theme.window
+            self._painter.setPen(QColor(usual if shade is None else "black" if qGray(shade.rgb()) > 130 else "white"))
             self._painter.drawText(rect, _CENTRE, label)
+
+    def _bars(self, geometry: LaneGeometry, visible: range) -> None:
+        """A bar that passes the scale is drawn in the text's colour."""
+        lane = geometry.lane
+        for row, share in zip(visible, self._readings.bars[lane.first_row + visible.start :], strict=False):
+            chip, height = _rect(geometry, range(row, row + 1)), max(min(share, 1) * _BAR_HEIGHT, 0.6)
+            gap = chip.width() / 6 * (chip.width() >= 2)
+            colour = self._theme.text if share > 1.001 else self._theme.roles["pads" if row in lane.pads else "prompt"]
+            self._painter.fillRect(
+                QRectF(chip.x() + gap, _BARS_END - height, chip.width() - 2 * gap, height), QColor(colour)
+            )
 
     def _ruler(self, geometry: LaneGeometry, visible: range) -> None:
         room = (
@@ -103,16 +140,17 @@ class StripPainter:
 
     def _replacements(self, geometry: LaneGeometry, run: range) -> None:
         """Names the clean token under each replaced chip, and once under a run of ticks."""
-        lane, below = geometry.lane, RULER_HEIGHT + CHIP_HEIGHT + 2
+        lane, below = geometry.lane, _BARS_END
         chips = range(run.start, min(run.stop, lane.prompt_length))
         for row in chips:
-            rect, name = _rect(geometry, range(row, row + 1)), lane.clean_name(row, self._marks.clean)
+            rect, name = _rect(geometry, range(row, row + 1)), self._marks.stand_ins.get(Position(lane.name, row), "")
             self._caption(
                 rect, below, QFontMetricsF(self._small).elidedText(name, Qt.TextElideMode.ElideRight, rect.width() + 2)
             )
         if ticks := run[len(chips) :]:
             rect = _rect(geometry, ticks)
-            self._caption(rect, below, "clean pads" if rect.width() > 70 else "pad" * (rect.width() > 20))
+            name = self._marks.stand_ins.get(Position(lane.name, ticks[-1]), "")
+            self._caption(rect, below, "pads" if name == "pad" and rect.width() > 70 else name * (rect.width() > 20))
 
     def _caption(self, under: QRectF, top: float, text: str, colour: str = "") -> None:
         self._painter.setFont(self._small)

@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QAbstractScrollArea, QToolTip
 
 from padtone_engine.spec.tokens import POOLED, Position, Tokens
 from padtone_gui.strip.geometry import PAD_CHIP_WIDTH, LaneGeometry
-from padtone_gui.strip.painting import CHIP_HEIGHT, LANE_HEIGHT, RULER_HEIGHT, Marks, StripPainter
+from padtone_gui.strip.painting import CHIP_HEIGHT, LANE_HEIGHT, RULER_HEIGHT, Marks, Readings, StripPainter
 from padtone_gui.theme import theme_of
 from padtone_gui.widgets import tooltip
 
@@ -23,6 +23,7 @@ class StripView(QAbstractScrollArea):
         self.horizontalScrollBar().setSingleStep(24)
         self.tokens: Tokens | None = None
         self.marks = Marks()
+        self.readings = Readings()
         self.cursor_position: Position | None = None  # the keyboard's
         self.lanes: list[LaneGeometry] = []
         self._placeholder = ""
@@ -35,6 +36,11 @@ class StripView(QAbstractScrollArea):
             self.setFixedHeight(LANE_HEIGHT * (len(tokens.lanes) if tokens else 1) + 10)
             self._lay_out()
         self.viewport().update()
+
+    def show_readings(self, readings: Readings) -> None:
+        if readings != self.readings:
+            self.readings = readings
+            self.viewport().update()
 
     def point_of(self, position: Position) -> QPointF:
         if position == POOLED:
@@ -88,7 +94,13 @@ class StripView(QAbstractScrollArea):
     def viewportEvent(self, event: QEvent) -> bool:
         if isinstance(event, QHelpEvent):
             position = self.position_at(QPointF(event.pos()))
-            QToolTip.showText(event.globalPos(), tooltip(self.explain(position)) if position else "", self)
+            QToolTip.showText(
+                event.globalPos(),
+                tooltip(f"{self.explain(position)}\n{self.readings.tips.get(position, '')}".strip())
+                if position
+                else "",
+                self,
+            )
             return True
         return super().viewportEvent(event)
 
@@ -120,7 +132,9 @@ class StripView(QAbstractScrollArea):
                 painter.setPen(QColor(theme.muted))
                 painter.drawText(self.viewport().rect(), Qt.AlignmentFlag.AlignCenter, self._placeholder)
                 return
-            strip = StripPainter(painter, theme, self.marks, self.cursor_position if self.hasFocus() else None)
+            strip = StripPainter(
+                painter, theme, self.marks, self.readings, self.cursor_position if self.hasFocus() else None
+            )
             if self.tokens.pooled:
                 strip.pooled(self._pooled_rect(), truncated=self.tokens.pooled_cut > 0)
             rows = self._rows_rect()

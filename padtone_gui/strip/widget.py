@@ -26,6 +26,7 @@ class TokenStrip(StripView):
     previewed = Signal(object)  # the Selection under a drag, or None when the drag is given up
     chosen = Signal(object)
     escaped = Signal()
+    hovered = Signal(object)  # the Position under the pointer or the keyboard's cursor, or None
 
     def __init__(self) -> None:
         super().__init__()
@@ -59,6 +60,7 @@ class TokenStrip(StripView):
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         if self._gesture is None or self._grab_offset is None:
+            self.hovered.emit(self.position_at(event.position()))
             on_edge = self._edge_at(event.position())
             self.viewport().setCursor(Qt.CursorShape.SizeHorCursor if on_edge else Qt.CursorShape.ArrowCursor)
             return
@@ -73,9 +75,12 @@ class TokenStrip(StripView):
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         if event.button() == Qt.MouseButton.LeftButton and self._grab_offset is not None:
             self._grab_offset = None
+            self.hovered.emit(None)
             self.chosen.emit(self._reached)
 
     def event(self, event: QEvent) -> bool:
+        if event.type() in (QEvent.Type.Leave, QEvent.Type.FocusOut):
+            self.hovered.emit(None)
         is_escape = isinstance(event, QKeyEvent) and event.key() == Qt.Key.Key_Escape
         if is_escape and event.type() == QEvent.Type.ShortcutOverride:
             event.accept()
@@ -113,6 +118,7 @@ class TokenStrip(StripView):
             last = len(order) - 1 if key == Qt.Key.Key_Right else last_row
             self.cursor_position = order[min(max(order.index(here) + _MOVES[key], 0), last)]
             self.reveal(self.cursor_position)
+            self.hovered.emit(self.cursor_position)
             self.setAccessibleDescription(self.explain(self.cursor_position))
             if event.modifiers() & _SHIFT:
                 self._choose(self._continued(here), self.cursor_position)

@@ -1,6 +1,5 @@
 import shutil
 
-import peft
 import pytest
 import torch
 from safetensors.torch import save_file
@@ -8,26 +7,8 @@ from safetensors.torch import save_file
 from padtone_engine import PadtoneError
 from padtone_engine.generation import holder
 from tests.support.images import gap
-from tests.support.subjects import PROMPT, Subject
-
-
-def is_pad(lane, row, token, is_prompt):
-    return not is_prompt
-
-
-def save_lora(subject, folder, seed=0):
-    """A LoRA on the denoiser and on a CLIP that the pipeline has, saved by diffusers."""
-    torch.manual_seed(seed)
-    pipe = Subject(subject.model, folder).reference.pipe
-    denoiser = "unet" if hasattr(pipe, "unet") else "transformer"
-    layers = {}
-    for name, targets in {denoiser: ["to_q", "to_v"], "text_encoder": ["q_proj", "v_proj"]}.items():
-        if name == denoiser or "CLIP" in type(pipe.text_encoder).__name__:
-            network = getattr(pipe, name)
-            network.add_adapter(peft.LoraConfig(r=2, lora_alpha=2, target_modules=targets, init_lora_weights=False))
-            layers[f"{name}_lora_layers"] = peft.get_peft_model_state_dict(network)
-    pipe.save_lora_weights(folder, **layers)
-    return folder / "pytorch_lora_weights.safetensors"
+from tests.support.loras import save_lora
+from tests.support.subjects import PROMPT, Subject, is_pad
 
 
 @pytest.mark.parametrize("name", ["flux-schnell", "flux-dev", "klein", "sd1", "sd2", "sdxl", "sd3", "sd3.5"])
@@ -36,7 +17,7 @@ def test_scale_1_0_1_gives_the_first_image_again_clean_pads_included(tiny, tmp_p
     lora, how = save_lora(subject, tmp_path / "lora: 1"), {"keep": "pads", "level": "diffusion"}
     plain, first = subject.image(**how), subject.image(lora=[str(lora)], **how)
     monkeypatch.delattr(holder, "load_model")  # a new scale needs no new load
-    monkeypatch.setattr(subject.engine.workspace, "find", lambda *_: None)
+    monkeypatch.setattr(subject.engine.workspace, "find", lambda *_, **__: None)
     off, half, again = (subject.image(lora=[f"{lora}:{scale}"], **how) for scale in (0, 0.5, 1))
     assert (gap(off, plain), gap(again, first)) == (0, 0)
     assert gap(first, plain) >= 5
@@ -99,7 +80,7 @@ def test_a_denoiser_lora_on_a_family_with_no_loader(tiny, tmp_path, monkeypatch,
             layer.register_forward_hook(lambda _, inputs, out, down=down, up=up: out + inputs[0] @ down.T @ up.T)
     save_file(tensors, file)
     plain = subject.image(keep="prompt")
-    monkeypatch.setattr(subject.engine.workspace, "find", lambda *_: None)
+    monkeypatch.setattr(subject.engine.workspace, "find", lambda *_, **__: None)
     first, off, again = (subject.image(lora=[f"{file}:{scale}"], keep="prompt") for scale in (1, 0, 1))
     assert (gap(off, plain), gap(again, first)) == (0, 0)
     expected = subject.reference.image(PROMPT, "replace", is_pad, False, level="encoder", clean="empty")
@@ -109,7 +90,7 @@ def test_a_denoiser_lora_on_a_family_with_no_loader(tiny, tmp_path, monkeypatch,
 @pytest.mark.parametrize("name", ["lavi-llama", "lavi-t5"])
 def test_alpha_scales_the_bridges_text_lora(tiny, tmp_path, monkeypatch, name):
     subject, images = Subject(tiny(name), tmp_path), []
-    monkeypatch.setattr(subject.engine.workspace, "find", lambda *_: None)
+    monkeypatch.setattr(subject.engine.workspace, "find", lambda *_, **__: None)
     for subject.reference.pipe.alpha in (1.0, 0.0, 0.25, 1.0):
         images.append(subject.image(alpha=subject.reference.pipe.alpha, keep="pads"))
         expected = subject.reference.image(PROMPT, "keep", is_pad, False, level="encoder", clean="empty")

@@ -15,13 +15,9 @@ from padtone_engine.models.devices import choose_dtype
 from padtone_engine.models.placement import Placement, choose_placement
 from padtone_engine.spec.wording import result_notes
 from tests.support.images import gap
-from tests.support.subjects import PROMPT, Subject
+from tests.support.subjects import PROMPT, Subject, is_pad
 
 FLOW = {"use_flow_sigmas": True, "prediction_type": "flow_prediction", "flow_shift": 3.0}
-
-
-def is_pad(lane, row, token, is_prompt):
-    return not is_prompt
 
 
 @pytest.mark.parametrize(

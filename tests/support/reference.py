@@ -1,7 +1,7 @@
 """The method written the obvious way: the stock pipeline, run twice, with plain hooks. It uses no Padtone code."""
 
 import inspect
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 import diffusers
 import torch
@@ -19,6 +19,7 @@ class Reference:
             index = diffusers.DiffusionPipeline.load_config(model)
             absent = {name: None for name, source in index.items() if source == [None, None]}
             self.pipe = diffusers.DiffusionPipeline.from_pretrained(model, dtype=dtype, **absent)
+        self.site = None  # the step and block that is about to attend, in the conditional branch
         self.pipe.set_progress_bar_config(disable=True)
         self.kind = type(self.pipe).__name__
         self.denoiser = getattr(self.pipe, "unet", None) or self.pipe.transformer
@@ -66,17 +67,36 @@ class Reference:
             cut = tokenizer(text, padding="max_length", max_length=length, truncation=True)
             yield first, features, [tokenizer.decode([token]).strip() for token in cut.input_ids], cut.attention_mask
 
-    def image(self, prompt, direction, chooses, pooled, *, level, clean, blocks=None, during=None):
+    @contextmanager
+    def shortened(self, prompt, pads):
+        """The stock pipeline with each encoder's input cut to the prompt and some pads."""
+        lengths = {}
+        for first, _, _, mask in self.lanes(prompt):
+            lengths[first] = max(lengths.get(first, 0), sum(mask) + pads)
+        encoders = [getattr(self.pipe, name, None) for name in ("bert", "text_encoder", "text_encoder_2")]
+        before = dict(self.arguments)
+        self.arguments |= {"max_sequence_length": lengths[77]} if 77 in lengths else {}
+        with ExitStack() as hooks:
+            for encoder in filter(None, encoders):
+                hooks.enter_context(encoder.register_forward_pre_hook(lambda _, args: (args[0][:, : lengths[0]],)))
+            yield
+        self.arguments = before
+
+    def cells(self, prompt, chooses):
         """`chooses(lane, row, token, is_prompt)` says whether a row is in the span."""
-        cells = [
+        return [
             (first + row, features)
             for lane, (first, features, tokens, mask) in enumerate(self.lanes(prompt))
             for row, token in enumerate(tokens)
             if chooses(lane, first + row, token, mask[row])
         ]
-        full, empty = self._inputs(prompt), self._inputs("")
+
+    def image(self, prompt, direction, chooses, pooled, *, level, clean, blocks=None, during=None):
+        """`clean` names the clean pads, or is the other run's inputs."""
+        cells = self.cells(prompt, chooses)
+        full, empty = self.inputs(prompt), self.inputs("") if isinstance(clean, str) else _cloned(clean)
         if clean == "all-pads":
-            empty["text"] = self._inputs("", self._pads_into_encoders())["text"]
+            empty["text"] = self.inputs("", self._pads_into_encoders())["text"]
         base, donor = (full, empty) if direction == "replace" else (empty, full)
 
         def copy(target, source, name):
@@ -89,10 +109,10 @@ class Reference:
         if level == "encoder":
             for name in base:
                 copy(base[name], donor[name], name)
-            return self._run(lambda step: base | ({"pooled": donor["pooled"]} if pooled and self.has_pooled else {}))
+            return self.run(lambda step: base | ({"pooled": donor["pooled"]} if pooled and self.has_pooled else {}))
 
         seen = {}
-        self._run(lambda step: donor, lambda call, step, block, parts: seen.update({(call, block): _cloned(parts)}))
+        self.run(lambda step: donor, lambda call, step, block, parts: seen.update({(call, block): _cloned(parts)}))
         patches_pooled = pooled and self.has_pooled and (blocks is None or len(blocks) == len(self.blocks))
 
         def inputs(step):
@@ -103,9 +123,9 @@ class Reference:
                 for name in parts:
                     copy(parts[name], seen[call, block][name], name)
 
-        return self._run(inputs, overwrite)
+        return self.run(inputs, overwrite)
 
-    def _inputs(self, prompt, hooks=()):
+    def inputs(self, prompt, hooks=()):
         """What the denoiser's conditional branch is given for this prompt."""
         calls = []
         self.stock(prompt, [(self.denoiser, lambda _, args, kwargs: calls.append(_cloned(_parts(kwargs)))), *hooks])
@@ -123,7 +143,7 @@ class Reference:
 
                 yield encoder, pads
 
-    def _run(self, inputs, at_block=lambda *place: None):
+    def run(self, inputs, at_block=lambda *place: None):
         """The stock pipeline, with its conditional branch given `inputs(step)`."""
         steps, count = self.arguments["num_inference_steps"], self._calls
         # Guided klein makes a second, negative call; PNDM repeats its first step, and Heun all but its last.
@@ -143,6 +163,7 @@ class Reference:
         def before_block(_, args, kwargs):
             if not (is_twice and now["call"] % 2):
                 at_block(now["call"], step(), now["block"], _parts(kwargs, fresh=True))
+            self.site = None if is_twice and now["call"] % 2 else (step(), now["block"])
             now["block"] += 1
             return args, kwargs
 

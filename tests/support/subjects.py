@@ -6,6 +6,7 @@ from tests.support.reference import LENGTH, Reference
 
 PROMPT = "a red house left of a red boat"
 STEPS = 3
+ONE_OF_EACH = ["flux-dev", "klein-base", "sd1", "sdxl", "sd3.5", "ldm", "lavi-llama", "pixart"]
 
 
 class Subject:
@@ -26,3 +27,17 @@ class Subject:
 
     def image(self, **changes):
         return self.engine.generate(self.options(**changes)).image
+
+
+def subject_named(name, tiny, workspace):
+    subject = Subject(MINI_FLUX if name == "mini-flux" else tiny(name), workspace)
+    subject.name = name
+    return subject
+
+
+def is_pad(lane, row, token, is_prompt):
+    return not is_prompt
+
+
+def is_red(lane, row, token, is_prompt):
+    return token == "red"

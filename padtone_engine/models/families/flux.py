@@ -9,7 +9,7 @@ from padtone_engine.models.adapter import Adapter, Ids, LaneSpec, ReadConfig, Te
 from padtone_engine.models.families.flow import resolution_shift, set_flow_timesteps
 from padtone_engine.models.preparing import with_inversions
 from padtone_engine.models.schedulers import FLOW_SAMPLERS
-from padtone_engine.models.sites import Site
+from padtone_engine.models.sites import FluxSite, Site
 from padtone_engine.spec.profile import Profile
 from padtone_engine.spec.request import Settings
 
@@ -44,7 +44,9 @@ class Flux(Adapter):
         )
 
     def sites(self, rows: int) -> list[Site]:
-        return [Site(block) for block in (*self.denoiser.transformer_blocks, *self.denoiser.single_transformer_blocks)]
+        return [
+            FluxSite(block) for block in (*self.denoiser.transformer_blocks, *self.denoiser.single_transformer_blocks)
+        ]
 
     def encode(self, lanes: Mapping[str, Ids]) -> Text:
         # As in the stock pipeline, neither encoder gets an attention mask.
@@ -63,8 +65,8 @@ class Flux(Adapter):
         grid = settings.height // patch, settings.width // patch
         velocity: Tensor = self.denoiser(
             hidden_states=latents,
-            timestep=timestep.expand(1).to(latents.dtype) / 1000,
-            guidance=None if settings.guidance is None else latents.new_full([1], settings.guidance),
+            timestep=timestep.expand(len(latents)).to(latents.dtype) / 1000,
+            guidance=None if settings.guidance is None else latents.new_full([len(latents)], settings.guidance),
             pooled_projections=text.pooled,
             encoder_hidden_states=text.rows,
             txt_ids=latents.new_zeros(text.rows.shape[1], 3),

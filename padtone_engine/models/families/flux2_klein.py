@@ -64,7 +64,7 @@ class Flux2Klein(Adapter):
     def predict(self, settings: Settings, latents: Tensor, timestep: Tensor, text: Text) -> Tensor:
         velocity: Tensor = self.denoiser(
             hidden_states=latents,
-            timestep=timestep.expand(1).to(latents.dtype) / 1000,
+            timestep=timestep.expand(len(latents)).to(latents.dtype) / 1000,
             encoder_hidden_states=text.rows,
             txt_ids=self.pipeline._prepare_text_ids(text.rows).to(self.device),
             img_ids=self.pipeline._prepare_latent_ids(self._as_grid(settings, latents)).to(self.device),
@@ -79,4 +79,4 @@ class Flux2Klein(Adapter):
 
     def _as_grid(self, settings: Settings, latents: Tensor) -> Tensor:
         patch = 2 * self.pipeline.vae_scale_factor
-        return latents.transpose(1, 2).reshape(1, -1, settings.height // patch, settings.width // patch)
+        return latents.transpose(1, 2).reshape(len(latents), -1, settings.height // patch, settings.width // patch)

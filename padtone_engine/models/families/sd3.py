@@ -23,6 +23,7 @@ class Sd3(Adapter):
         LaneSpec("clip2", "tokenizer_2", rows="clip", feeds_pooled=True, fixed_length=True),
         LaneSpec("t5", "tokenizer_3", optional_encoder="text_encoder_3"),
     )
+    text_comes_first = False
 
     @staticmethod
     def profile(config: ReadConfig) -> Profile:

@@ -1,0 +1,205 @@
+"""The commands that make a few images."""
+
+from io import BytesIO
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from padtone_engine.cli.arguments import (
+    GENERATING,
+    RUNNING,
+    SETTINGS,
+    Folder,
+    Force,
+    Model,
+    Prompt,
+    Scorer,
+    parsed,
+    taking,
+)
+from padtone_engine.cli.output import progress_bar, say
+from padtone_engine.spec.errors import PadtoneError
+
+if TYPE_CHECKING:
+    from padtone_engine.spec.attention import Focus
+    from padtone_engine.spec.options import Options
+    from padtone_engine.spec.result import Result
+
+
+@taking(GENERATING)
+def generate(
+    model: Model,
+    prompt: Prompt,
+    out: Annotated[Path, typer.Option(metavar="FILE.png", help="The image to write.")],
+    workspace: Folder = None,
+    force: Force = False,
+    **given: Any,
+) -> None:
+    """Make one image. Steps, size, guidance and length default to the model's own."""
+    from padtone_engine.export.recipe import image_bytes
+    from padtone_engine.export.saving import check_target, write_files
+    from padtone_engine.spec.options import Options
+
+    options = Options(model=model, prompt=prompt, **parsed(given))
+    check_target(out, [".png"], force=force)
+    (result,) = _make([options], workspace)
+    write_files({out: image_bytes(result)}, force=force)
+    say(f"Wrote {out} {'from the workspace' if result.reused else f'in {result.provenance.seconds:.2f} s'}.")
+
+
+@taking(GENERATING)
+def attention(
+    model: Model,
+    prompt: Prompt,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The arrays (.npz) or a figure (.png, .pdf, .svg).")],
+    view: Annotated[Literal["sheet", "shares", "sites", "overlay"], typer.Option(help="The figure.")] = "sheet",
+    span: Annotated[str, typer.Option("--span", metavar="SPAN", help="The rows of the overlay.")] = "pads",
+    scale: Annotated[Literal["words", "all", "own"], typer.Option(help="What sets the colour scale.")] = "words",
+    flow: Annotated[str, typer.Option(metavar="image-to-text|text-to-image", help="Who attends.")] = "image-to-text",
+    at_block: Annotated[int | None, typer.Option(min=0, metavar="N", help="Only this block.")] = None,
+    at_step: Annotated[int | None, typer.Option(min=0, metavar="N", help="Only this step.")] = None,
+    at_head: Annotated[int | None, typer.Option(min=0, metavar="N", help="Only this head.")] = None,
+    workspace: Folder = None,
+    force: Force = False,
+    **given: Any,
+) -> None:
+    """Write where an image attends to each token, pads included."""
+    import numpy as np
+
+    from padtone_engine.export import of_attention
+    from padtone_engine.export.pages import part_bytes
+    from padtone_engine.export.saving import FIGURE_SUFFIXES, check_target, write_files
+    from padtone_engine.spec.attention import Focus
+    from padtone_engine.spec.options import Options
+    from padtone_engine.spec.spans import select
+    from padtone_engine.statistics.attention import AttentionView
+
+    options = Options(model=model, prompt=prompt, **parsed(given))
+    steps = None if at_step is None else (at_step, at_step + 1)
+    focus = Focus.model_validate({"flow": flow, "block": at_block, "head": at_head, "steps": steps})
+    check_target(out, [".npz", *FIGURE_SUFFIXES], force=force)
+    (result,) = _make([options], workspace, focus)
+    assert result.attention
+    seen = AttentionView(result, result.attention, at_step)
+    if out.suffix.lower() == ".npz":
+        arrays = BytesIO()
+        np.savez(
+            arrays,
+            maps=seen.maps,
+            shares=result.attention.shares,
+            tokens=seen.labels,
+            parts=seen.parts,
+            image=np.asarray(result.image),
+        )
+        content = arrays.getvalue()
+    else:
+        if view == "overlay":
+            chart: Any = of_attention.overlay(seen, seen.rows_of(select(span, result.tokens, strict=True)), scale)
+        else:
+            chart = (
+                of_attention.sheet(seen, scale)
+                if view == "sheet"
+                else of_attention.share_bars(seen)
+                if view == "shares"
+                else of_attention.site_shares(seen)
+            )
+        (content,) = part_bytes(chart, out.suffix)
+    write_files({out: content}, force=force)
+    say(f"Wrote {out}.")
+
+
+@taking(SETTINGS)
+def grid(
+    model: Model,
+    prompt: Annotated[list[str], typer.Option(metavar="TEXT", help="A row's prompt; may be repeated.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A .png, .pdf or .svg file.")],
+    column: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="'OPTIONS'",
+            help="As in '--keep pads'; '' is the full run. May be repeated. Default: the paper's four.",
+        ),
+    ] = None,
+    level: Annotated[
+        Literal["encoder", "diffusion", "input"], typer.Option(help="Of the default columns.")
+    ] = "encoder",
+    label: Annotated[list[str] | None, typer.Option(metavar="TEXT", help="A column's title; one for each.")] = None,
+    heading: Annotated[str | None, typer.Option(metavar="TEXT", help="In place of the prompt.")] = None,
+    seeds: Annotated[int, typer.Option(min=1, max=1024, help="Rows for each prompt, from --seed on.")] = 1,
+    width: Annotated[Literal["full", "one-column", "two-column"], typer.Option(help="Of a paper's page.")] = "full",
+    scores: Annotated[bool, typer.Option("--scores", help="Show CLIP scores under the images.")] = False,
+    scorer: Scorer = None,
+    overlay: Annotated[
+        str | None, typer.Option(metavar="SPAN", help="Lay this span's attention over the images.")
+    ] = None,
+    workspace: Folder = None,
+    force: Force = False,
+    **given: Any,
+) -> None:
+    """Make a comparison figure, with conditions as columns."""
+    from padtone_engine.export.fonts import font_warning
+    from padtone_engine.export.grid import MAX_IMAGES, Grid, grid_bytes
+    from padtone_engine.export.saving import FIGURE_SUFFIXES, check_target, page_paths, write_files
+    from padtone_engine.spec.attention import Focus
+    from padtone_engine.spec.options import Condition, Options, paper_conditions, parse_condition
+
+    conditions = list(map(parse_condition, column)) if column else paper_conditions(level)
+    if label and len(label) != len(conditions):
+        raise PadtoneError(f"Give one --label for each of the {len(conditions)} columns, or none.")
+    if (count := len(conditions) * len(prompt) * seeds) > MAX_IMAGES:
+        raise PadtoneError(f"A grid holds at most {MAX_IMAGES:,} images, and this one has {count:,}.")
+    check_target(out, FIGURE_SUFFIXES, force=force)
+    first_seed = given.pop("seed", 0)
+    rows = [
+        Options(model=model, prompt=text, seed=first_seed + index, **parsed(given))
+        for text in prompt
+        for index in range(seeds)
+    ]
+    wanted = [*conditions, *[Condition()] * scores]
+    results = _make([row.under(one) for row in rows for one in wanted], workspace, Focus() if overlay else None)
+    columns = [results[index :: len(wanted)] for index in range(len(wanted))]
+    scored = _scores(columns, scorer, workspace) if scores else {}
+    figure = Grid(columns[: len(conditions)], label or (), heading, width, overlay=overlay, **scored)
+    pages = grid_bytes(figure, out.suffix)
+    write_files(dict(zip(page_paths(out, len(pages)), pages, strict=True)), force=force)
+    say(*filter(None, [font_warning(figure.all_text)]), f"Wrote {', '.join(map(str, page_paths(out, len(pages))))}.")
+
+
+@taking(RUNNING)
+def check(model: Model, **given: Any) -> None:
+    """Test the method's laws on this model and device. Exits with 1 if any fails."""
+    from padtone_engine.studies import check as laws
+
+    passed = True
+    with progress_bar() as on_progress:
+        for verdict in laws.check(model, on_progress, **given):
+            print(verdict, flush=True)
+            passed &= verdict.passed
+    raise typer.Exit(0 if passed else 1)
+
+
+def _make(options: list["Options"], workspace: Path | None, focus: "Focus | None" = None) -> list["Result"]:
+    from padtone_engine.models.checkpoint import open_checkpoint
+    from padtone_engine.spec.wording import result_notes
+
+    checkpoint = open_checkpoint(options[0].model)
+    for one in options:
+        checkpoint.plan(one)  # finds mistakes before the slow import below
+    from padtone_engine.generation.engine import Engine
+
+    engine = Engine(workspace)
+    with progress_bar() as on_progress:
+        results = [engine.generate(one, on_progress, attention=focus) for one in options]
+    say(*dict.fromkeys(note for result in results for note in result_notes(result)))
+    return results
+
+
+def _scores(columns: list[list["Result"]], name: str | None, workspace: Path | None) -> dict[str, Any]:
+    """The last column is the full run's."""
+    from padtone_engine.scoring.scorer import image_scorer, score_results
+    from padtone_engine.workspace.store import Workspace
+
+    scorer = image_scorer(columns[0][0].options.model, name)
+    pairs = [pair for column in columns for pair in zip(column, columns[-1], strict=True)]
+    return {"scores": score_results(scorer, Workspace(workspace), pairs), "scorer": scorer.sources.clip_scale}

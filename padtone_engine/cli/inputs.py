@@ -1,0 +1,109 @@
+"""The commands that read models, prompts and figures, and make no image."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from padtone_engine.cli.arguments import AsJson, Folder, Length, Model, Prompt
+from padtone_engine.cli.output import one_line, say
+
+
+def models(as_json: AsJson = False) -> None:
+    """List the models that have a short name."""
+    from padtone_engine.spec.catalogue import list_models
+
+    if as_json:
+        print(json.dumps([entry.model_dump(exclude={"folder"}) for entry in list_models()]))
+        return
+    for entry in list_models():
+        print(f"{entry.name:18}{entry.description}" + (f" ({entry.source})" if entry.source else ""))
+
+
+def tokens(
+    model: Model,
+    prompt: Prompt,
+    span: Annotated[str, typer.Option("--span", metavar="SPAN", help="Mark the rows of this span.")] = "none",
+    length: Length = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show how a model cuts and pads a prompt."""
+    from rich.console import Console
+    from rich.table import Table
+
+    from padtone_engine.models.checkpoint import tokenize
+    from padtone_engine.spec.options import parse_length
+    from padtone_engine.spec.ranges import format_range, runs
+    from padtone_engine.spec.spans import select
+    from padtone_engine.spec.tokens import POOLED
+    from padtone_engine.spec.wording import prompt_notes
+
+    cut = tokenize(model, prompt, parse_length(length))
+    selection = select(span, cut)
+    say(*prompt_notes(model, cut))
+    if as_json:
+        lanes = [
+            {
+                field: getattr(lane, field)
+                for field in ("name", "first_row", "tokens", "ids", "prompt_length", "truncated")
+            }
+            | {"selected": lane.rows_in(selection)}
+            for lane in cut.lanes
+        ]
+        pooled = {"selected": POOLED in selection, "truncated": cut.pooled_cut > 0} if cut.pooled else None
+        print(json.dumps({"lanes": lanes, "pooled": pooled}))
+        return
+    table = Table("lane", "rows", "token", "selected", box=None)
+    for lane in cut.lanes:
+        chosen = set(lane.rows_in(selection))
+        pad_runs = runs(set(lane.pads) & chosen) + runs(set(lane.pads) - chosen)
+        for row in range(lane.prompt_length):
+            table.add_row(lane.name, str(row), lane.tokens[row], "yes" * (row in chosen))
+        for run in sorted(pad_runs, key=lambda run: run.start):
+            table.add_row(lane.name, format_range(run), f"{len(run)} × pad", "yes" * (run.start in chosen))
+    if cut.pooled:
+        table.add_row("", "pooled", "", "yes" * (POOLED in selection))
+    Console(markup=False, emoji=False, highlight=False).print(table)
+
+
+def prompts(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="txt, CSV, TSV, JSON, JSON Lines, xlsx or a set's name.")],
+    column: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The column or key that holds the prompts.")
+    ] = None,
+    model: Annotated[str | None, typer.Option(metavar="M", help="Count what this model truncates.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show the prompts that a file holds."""
+    from padtone_engine.spec.prompt_sets import load_prompts
+
+    found = load_prompts(file, column)
+    summary = f"{len(found):,} prompts"
+    if model:
+        from padtone_engine.models.checkpoint import open_checkpoint
+
+        truncated, padless = open_checkpoint(model).tokenizers.count_misfits([one.prompt for one in found], None)
+        summary += f", {truncated:,} truncated, {padless:,} with no pads"
+    if as_json:
+        print(json.dumps([one.model_dump() for one in found]))
+    else:
+        print(*("\t".join(map(one_line, filter(None, (one.prompt, one.category)))) for one in found), sep="\n")
+    say(f"{summary}.")
+
+
+def recipe(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="An image or grid that Padtone exported.")],
+    workspace: Folder = None,
+) -> None:
+    """Print the command that makes each image of an exported figure."""
+    from padtone_engine.export.recipe import read_recipe
+    from padtone_engine.spec.wording import command
+    from padtone_engine.workspace.store import Workspace
+
+    found = read_recipe(file)
+    options, missing = found.located(Workspace(workspace))
+    for prompt, seed in found.rows:
+        for condition in found.conditions:
+            print(command(options.under(condition).model_copy(update={"prompt": prompt, "seed": seed})))
+    say(*(f"Put the path of your own copy of {one_line(name)} in its place." for name in missing))

@@ -1,0 +1,57 @@
+"""Results go to standard output, and progress and messages to standard error."""
+
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from padtone_engine.export.charts import Table
+    from padtone_engine.spec.result import OnProgress, Progress
+
+
+def say(*messages: str) -> None:
+    for message in messages:
+        print(message, file=sys.stderr)
+
+
+def one_line(text: str) -> str:
+    """A terminal would act on control characters."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]+", " ", text)
+
+
+def print_table(table: "Table") -> None:
+    from rich.cells import cell_len, set_cell_size
+
+    from padtone_engine.export.tables import cell_text
+
+    rows = [[one_line(cell_text(cell)) for cell in row] for row in (table.header, *table.rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  ".join(map(set_cell_size, row, widths)).rstrip() for row in rows]
+    print(one_line(table.title), *lines, one_line(table.note), "", sep="\n")
+
+
+@contextmanager
+def progress_bar() -> Iterator["OnProgress"]:
+    """Where there is no terminal, as in a cluster's log, a long job prints a line at each whole percent."""
+    from rich import progress as bars
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    columns = bars.TextColumn("{task.description}", markup=False), bars.BarColumn(), bars.TimeRemainingColumn()
+    with bars.Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal, speed_estimate_period=600
+    ) as bar:
+        task, said = bar.add_task("Starting", total=1), set[object]()
+
+        def show(progress: "Progress") -> None:
+            is_due = not console.is_terminal and progress.done and (bar.tasks[0].elapsed or 0) > 60
+            line = progress.stage if progress.is_warning else is_due and f"{progress.stage}: {progress.done:.0%}"
+            if line and line not in said:
+                said.add(line)
+                say(str(line))
+            if not progress.is_warning:
+                bar.update(task, description=progress.stage, completed=min(progress.done or 0, 0.999))
+
+        yield show

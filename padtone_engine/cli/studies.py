@@ -1,0 +1,264 @@
+"""The commands that run or read studies, sweeps and audits."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from padtone_engine.cli.arguments import (
+    GENERATING,
+    SETTINGS,
+    AsJson,
+    Cluster,
+    Folder,
+    Force,
+    Model,
+    Prompt,
+    Scorer,
+    Workers,
+    parsed,
+    taking,
+)
+from padtone_engine.cli.output import one_line, print_table, progress_bar, say
+from padtone_engine.spec.errors import PadtoneError
+
+if TYPE_CHECKING:
+    from padtone_engine.statistics.report import Report
+    from padtone_engine.studies.crew import Crew
+
+Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Write an HTML report, tables and figures here.")]
+Prompts = Annotated[str | None, typer.Option(metavar="FILE|SET", help="Default: the set that suits the model.")]
+
+
+@taking(GENERATING)
+def sweep(
+    model: Model,
+    prompt: Prompt,
+    over: Annotated[str, typer.Option(metavar="tokens|blocks|steps[,...]", help="One or two things to sweep.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Gets the map, its numbers and each cell's image.")],
+    tokens: Annotated[Literal["single", "words", "segments", "window"], typer.Option(help="A token cell.")] = "single",
+    width: Annotated[int | None, typer.Option(help="Of the window (3), or the number of pad segments (5).")] = None,
+    cumulative: Annotated[bool, typer.Option("--cumulative", help="Also patch all earlier blocks or steps.")] = False,
+    measure: Annotated[
+        Literal["clip_image", "clip_text", "pixels"] | None,
+        typer.Option(help="Default: clip_image, or pixels with no scorer."),
+    ] = None,
+    seeds: Annotated[int, typer.Option(help="Average over this many seeds, from --seed on.")] = 1,
+    scorer: Scorer = None,
+    workspace: Folder = None,
+    workers: Workers = None,
+    cluster: Cluster = None,
+    force: Force = False,
+    **given: Any,
+) -> None:
+    """Make a causal map. The span and windows bound what is swept; with no span, all rows are replaced."""
+    from padtone_engine.export.of_sweep import sweep_files
+    from padtone_engine.export.saving import check_target, write_files
+    from padtone_engine.spec.options import Options
+    from padtone_engine.spec.sweep import Sweep
+    from padtone_engine.studies.preview import plan_for, preview_study
+    from padtone_engine.workspace.store import Workspace
+
+    axes = [name.strip().lower() for name in over.split(",")]
+    defaults: dict[str, Any] = {"level": "encoder" if axes == ["tokens"] else "diffusion"} | (
+        {} if "keep" in given else {"replace": "all"}
+    )
+    options = Options(model=model, prompt=prompt, **defaults | parsed(given))
+    scorer = scorer or ("none" if measure == "pixels" else None)
+    design = {
+        "over": axes,
+        "tokens": tokens,
+        "width": width,
+        "cumulative": cumulative,
+        "seeds": seeds,
+        "scorer": scorer,
+    }
+    plan, opened = plan_for(Sweep.model_validate({"options": options} | design)), Workspace(workspace)
+    check_target(out / "sweep.json", [".json"], force=force)
+    say(f"{len(plan.cells):,} cells: {preview_study(plan.study, opened).cost}.")
+    from padtone_engine.statistics.effects import read_map
+    from padtone_engine.studies.runner import StudyRun
+
+    with _crew(workers, cluster) as crew, progress_bar() as on_progress:
+        found = read_map(StudyRun(plan.study, opened, crew, "sweep").go(on_progress), plan)
+    measure = measure or ("clip_image" if found.scorer.id else "pixels")
+    write_files(sweep_files(found, measure, opened, out), force=force)
+    missing = len(plan.study.arms) - len(found.keys)
+    say(
+        *filter(None, [found.problem(measure), f"{missing} images failed." * bool(missing)]),
+        f"Wrote {out}, measured by {measure}.",
+    )
+
+
+@taking(SETTINGS)
+def study(
+    source: Annotated[
+        str,
+        typer.Argument(
+            metavar="FILE.toml|PRESET",
+            help="encoder, diffusion, pad-segments, lora-scale and pad-length are the presets.",
+        ),
+    ],
+    workspace: Folder = None,
+    model: Annotated[
+        list[str] | None, typer.Option(metavar="M", help="In place of the file's; may be repeated.")
+    ] = None,
+    prompts: Prompts = None,
+    first: Annotated[int | None, typer.Option(metavar="N", help="Use only the first N prompts.")] = None,
+    seeds: Annotated[int | None, typer.Option(metavar="N", help="Images for each prompt and condition.")] = None,
+    scorer: Scorer = None,
+    kid_features: Annotated[
+        str | None, typer.Option(metavar="NAME", help="inception, dinov2, a scorer or none.")
+    ] = None,
+    workers: Workers = None,
+    cluster: Cluster = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only check the study and show its cost.")] = False,
+    **given: Any,
+) -> None:
+    """Run a study, or go on with one. Options replace the file's keys."""
+    from padtone_engine.spec.study_files import read_study
+    from padtone_engine.workspace.ledger import running
+    from padtone_engine.workspace.store import Workspace
+
+    own = {
+        "model": model,
+        "prompts": prompts,
+        "first": first,
+        "seeds": seeds,
+        "scorer": scorer,
+        "kid_features": kid_features,
+    }
+    wanted = read_study(source, **parsed(given), **{name: value for name, value in own.items() if value is not None})
+    wanted.read_prompts()
+    with running(opened := Workspace(workspace), wanted.name):  # refuses at once, before the slow imports
+        from padtone_engine.studies.preview import preview_study
+
+        preview = preview_study(wanted, opened)
+    say(f"{preview.prompt_summary}. {preview.cost}.")
+    if dry_run:
+        return
+    from padtone_engine.studies.runner import run_study
+
+    with _crew(workers, cluster) as crew, progress_bar() as on_progress:
+        finished = run_study(wanted, opened.folder, on_progress, crew)
+    _print_report(finished)
+    if failed := sum(row.failed for row in finished.rows):
+        say(f"{failed:,} images failed. `padtone report --failures` gives the reasons, and running again retries them.")
+    if problems := [problem for summary in finished.summaries for problem in summary.sources.problems]:
+        raise PadtoneError(f"{problems[0]} The images are stored, and running again scores them.")
+
+
+def report(
+    workspace: Annotated[Path, typer.Argument(metavar="WORKSPACE")],
+    study: Annotated[str | None, typer.Option(metavar="NAME", help="Default: all of them.")] = None,
+    categories: Annotated[bool, typer.Option("--categories", help="One row for each category too.")] = False,
+    failures: Annotated[bool, typer.Option("--failures", help="List the images that failed, and why.")] = False,
+    as_json: AsJson = False,
+    out: Out = None,
+    force: Force = False,
+) -> None:
+    """Print the tables of a workspace's studies. This needs no model."""
+    from padtone_engine.statistics.report import read_report
+    from padtone_engine.workspace.gallery import Filter, find_items, read_tiles
+    from padtone_engine.workspace.ledger import Ledger, study_names
+    from padtone_engine.workspace.store import Workspace
+
+    opened = Workspace(workspace, create=False)
+    names = study_names(opened, ("study", "audit") if study else ("study",)) or study_names(opened, ("audit",))
+    if not names or study not in (None, *names):
+        raise PadtoneError(
+            f"{opened.folder} has no study{f' {study!r}' * bool(study)}. It has: {', '.join(map(repr, names)) or 'none'}."
+        )
+    ledgers = [Ledger(opened, name) for name in ([study] if study else names)]
+    found = list(map(read_report, ledgers))
+    if as_json:
+        rows = [
+            row
+            for one in found
+            for summary in one.summaries
+            for row in (*summary.rows, *summary.by_category * categories)
+        ]
+        print(json.dumps([row.model_dump() for row in rows]))
+    for ledger, one in zip(ledgers, found, strict=True):
+        if not as_json:
+            _print_report(one, categories=categories)
+        say(*dict.fromkeys(problem for summary in one.summaries for problem in summary.sources.problems))
+        for place, variant in enumerate(ledger.record.variants if failures else ()):
+            for tile in read_tiles(ledger, place, find_items(ledger, Filter(place, state="failed")).tolist()).values():
+                say(
+                    one_line(
+                        f"{variant.label}, {tile.condition}, seed {tile.options.seed}, {tile.options.prompt!r}: {tile.reason}"
+                    )
+                )
+    if out:
+        from padtone_engine.export.pages import report_files
+        from padtone_engine.export.saving import write_files
+
+        folders = [
+            out / f"{place}-{re.sub(r'[^A-Za-z0-9]+', '-', one.name).strip('-'):.60}"
+            for place, one in enumerate(found, 1)
+        ]
+        each = map(report_files, ledgers, folders if len(found) > 1 else [out])
+        write_files({path: content for files in each for path, content in files.items()}, force=force)
+        say(f"Wrote {out}.")
+
+
+@taking(SETTINGS)
+def audit(
+    model: Model,
+    prompts: Prompts = None,
+    scorer: Scorer = None,
+    as_json: AsJson = False,
+    out: Out = None,
+    workspace: Folder = None,
+    workers: Workers = None,
+    cluster: Cluster = None,
+    force: Force = False,
+    **given: Any,
+) -> None:
+    """Find whether a model ignores its pads, writes them in the encoder, or uses them as registers."""
+    from padtone_engine.export.of_audit import audit_table
+    from padtone_engine.export.pages import report_files
+    from padtone_engine.export.saving import check_target, write_files
+    from padtone_engine.studies import auditing
+    from padtone_engine.workspace.ledger import Ledger
+    from padtone_engine.workspace.store import Workspace
+
+    if out:
+        check_target(out / "report.html", [".html"], force=force)
+    with _crew(workers, cluster) as crew, progress_bar() as on_progress:
+        found = auditing.audit(
+            model, workspace, on_progress, prompts=prompts, scorer=scorer, crew=crew, **parsed(given)
+        )
+    if as_json:
+        details = {level: finding.model_dump() | {"reach": finding.reach} for level, finding in found.findings.items()}
+        print(json.dumps({**found.verdicts, **found.model_dump(), "findings": details, "conclusion": found.conclusion}))
+    else:
+        print_table(audit_table(found))
+    if out:
+        write_files(report_files(Ledger(Workspace(workspace), found.name), out), force=force)
+        say(f"Wrote {out}.")
+
+
+def _print_report(found: "Report", *, categories: bool = False) -> None:
+    from padtone_engine.export.of_study import category_table, paper_table, results_table
+
+    for table in filter(
+        None, (results_table(found), category_table(found) if categories else None, paper_table(found))
+    ):
+        print_table(table)
+
+
+@contextmanager
+def _crew(workers: int | None, cluster: str | None) -> Iterator["Crew | None"]:
+    if workers is None and cluster is None:
+        yield None
+    else:
+        from padtone_engine.studies.cluster import cluster_crew
+
+        with cluster_crew(workers, cluster) as crew:
+            yield crew

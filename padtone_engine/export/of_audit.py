@@ -1,0 +1,81 @@
+"""An audit as a table, a chart and example images."""
+
+import numpy as np
+
+from padtone_engine.export.charts import Bars, Number, Series, Table
+from padtone_engine.export.of_study import number
+from padtone_engine.spec.audit import ERROR_RATE, FIFTHS, LOOKS, THRESHOLD
+from padtone_engine.spec.result import Result
+from padtone_engine.statistics.audit import Audit
+from padtone_engine.workspace.gallery import Filter, find_items, read_tiles
+from padtone_engine.workspace.ledger import Ledger
+
+_EXAMPLES = 3
+
+
+def audit_table(audit: Audit) -> Table:
+    rows: list[list[str | Number]] = [
+        [level, found.verdict, number(found.recovered), number(found.lost), _reach(found.reach)]
+        for level, found in audit.findings.items()
+    ]
+    header = ["Level", "Pads are", "Recovered by pads alone", "Lost without pads", "Reach into the pads"]
+    note = (
+        f"Shares of the gap in CLIP score ({audit.scorer}) between clean and full, on {audit.prompts} prompts. "
+        f"Pads are used if the interval of what they recover lies above {THRESHOLD}, ignored if below, and otherwise unclear. "
+        f"The intervals are {1 - ERROR_RATE:.1%} ones, so that looking after {', '.join(map(str, LOOKS))} prompts "
+        "at both levels keeps the error rate within 5%."
+    )
+    return Table(title=f"{audit.model}: {audit.conclusion}", header=header, rows=rows, note=note)
+
+
+def audit_bars(audit: Audit) -> Bars:
+    names = [
+        "all pads",
+        *(
+            f"fifth {place + 1}"
+            for place in range(len(FIFTHS))
+            if any(found.fifths for found in audit.findings.values())
+        ),
+    ]
+    series = []
+    for index, (level, found) in enumerate(audit.findings.items()):
+        values = np.array([(one.value, one.low, one.high) for one in (found.recovered, *found.fifths)], float)
+        series.append(Series(level, index, np.arange(len(values)) + 0.4 * index - 0.2, *values.T))
+    return Bars(
+        title=f"Recovered from the pads: {audit.model}",
+        series=series,
+        y_label="share of the gap",
+        ticks=list(enumerate(names)),
+        has_legend=True,
+        width=0.38,
+        note=audit_table(audit).note,
+    )
+
+
+def example_columns(ledger: Ledger, place: int = 0, most_columns: int = 8) -> list[list[Result]]:
+    """The first prompts that have every condition, at the first seed. They are not picked for their looks."""
+    arms = [
+        index
+        for index, arm in enumerate(ledger.record.study.arms)
+        if ledger.record.kind != "audit" or arm.keep not in FIFTHS
+    ][:most_columns]
+    rows = []
+    for prompt in list(ledger.prompts().values())[: 10 * _EXAMPLES]:
+        items = [
+            item for arm in arms for item in find_items(ledger, Filter(place, arm, prompt=prompt.prompt))[:1].tolist()
+        ]
+        tiles = read_tiles(ledger, place, items)
+        found = [
+            result
+            for item in items
+            if (key := tiles[item].key) and (result := ledger.workspace.find(key, tiles[item].options))
+        ]
+        if len(found) == len(arms) and len({result.options.seed for result in found}) == 1:
+            rows.append(found)
+        if len(rows) == _EXAMPLES:
+            break
+    return [list(column) for column in zip(*rows, strict=True)]
+
+
+def _reach(percent: int | None) -> str:
+    return "not measured" if percent is None else f"to {percent}%" if percent else "no fifth alone"

@@ -1,0 +1,227 @@
+"""A study's plots and tables, with the paper's values beside a preset's."""
+
+import tomllib
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from padtone_engine.export.charts import Bars, Dots, Lines, Number, Series, Table, Values, inks
+from padtone_engine.spec.resources import RESOURCES
+from padtone_engine.statistics.estimates import Estimate
+from padtone_engine.statistics.report import Report, Row
+
+INTERVALS = "95% intervals over prompts"
+_MEASURES = {"clip_text": "CLIP score", "clip_image": "CLIP to full", "kid": "KID"}
+
+
+def number(estimate: Estimate) -> Number:
+    return Number(estimate.value, str(estimate), estimate.low, estimate.high)
+
+
+def plain(value: float | None, pattern: str = "{:.3f}") -> Number:
+    return Number(value, "" if value is None else pattern.format(value))
+
+
+def results_table(report: Report, rows: Sequence[Row] | None = None) -> Table:
+    rows = report.rows if rows is None else rows
+    by_category = any(row.category for row in rows)
+    header = [
+        "Model",
+        *["Category"] * by_category,
+        "Condition",
+        "n",
+        "CLIP score",
+        "sd",
+        "Δ CLIP score",
+        "CLIP to full",
+        "KID",
+    ]
+    header += [*["Standard KID"] * (not by_category), "Skipped", "Failed", "Scorer", "KID features"]
+    cells = [
+        [
+            row.model,
+            *[row.category or ""] * by_category,
+            row.condition,
+            plain(row.n, "{:,}"),
+            number(row.clip_text),
+            plain(row.clip_text.sd),
+            *map(number, (row.clip_change, row.clip_image, row.kid)),
+            *[plain(row.standard_kid)] * (not by_category),
+            *(plain(count, "{:,}") for count in (row.skipped, row.failed)),
+            row.scorer,
+            row.kid_features,
+        ]
+        for row in rows
+    ]
+    note = f"CLIP values are raw cosines and KID is unscaled, with {INTERVALS}. n counts images; Δ is the paired difference from the full run. {_extent(report)}"
+    return Table(title=report.name + ", by category" * by_category, header=header, rows=cells, note=note)  # type: ignore[arg-type]
+
+
+def category_table(report: Report) -> Table | None:
+    rows = [row for summary in report.summaries for row in summary.by_category]
+    return results_table(report, rows) if rows else None
+
+
+def paper_table(report: Report) -> Table | None:
+    """The user's rows, then the paper's."""
+    published = _published(report)
+    if not published:
+        return None
+    papers = [
+        (f"{model} (paper)", name, values)
+        for model, own in published.get("models", {}).items()
+        for name, values in own.items()
+    ]
+    measures = [measure for measure in _MEASURES if any(measure in values for _, _, values in papers)] or [
+        "clip_text",
+        "clip_image",
+    ]
+    keys = [key for measure in measures for key in (measure, f"{measure}_sd")[: 1 + (measure != "kid")]]
+    ours = [
+        (
+            row.model,
+            row.condition,
+            {
+                key: getattr(getattr(row, key.removesuffix("_sd")), "sd" if key.endswith("_sd") else "value")
+                for key in keys
+            },
+        )
+        for row in report.rows
+    ]
+    rows: list[list[str | Number]] = [
+        [model, name, *(plain(values.get(key), pattern) for key in keys)]
+        for entries, pattern in ((ours, "{:.3f}"), (papers, "{:g}"))
+        for model, name, values in entries
+    ]
+    header = ["Model", "Condition", *(_MEASURES.get(key, "sd") for key in keys)]
+    return Table(
+        title=f"{report.name}, beside the paper",
+        header=header,
+        rows=rows,
+        note=f"{_scorers(report)} {published['note']}",
+    )
+
+
+def score_bars(report: Report, place: int | None = None, category: str | None = None) -> Bars:
+    """One variant's conditions, or with no `place` every variant's and the paper's, as in its Figure 4."""
+    arms, summaries = report.record.study.arms, report.summaries if place is None else [report.summaries[place]]
+    groups = {
+        summary.rows[0].model: {
+            row.condition: row.clip_text
+            for row in (summary.by_category if category else summary.rows)
+            if row.category == category
+        }
+        for summary in summaries
+    }
+    for model, conditions in _published(report).get("models", {}).items() if place is None else ():
+        groups[f"{model} (paper)"] = {name: Estimate(value=values["clip_text"]) for name, values in conditions.items()}
+    series = [
+        _series(
+            arm.label,
+            colour,
+            np.arange(len(groups)) * (len(arms) + 1.0) + index,
+            [group.get(arm.label, Estimate()) for group in groups.values()],
+        )
+        for index, (arm, colour) in enumerate(zip(arms, inks(arms), strict=True))
+    ]
+    ticks = [(index * (len(arms) + 1) + (len(arms) - 1) / 2, name) for index, name in enumerate(groups)]
+    scales = "; ".join(dict.fromkeys(summary.sources.clip_scale for summary in summaries))
+    return Bars(
+        title="CLIP score" + f", {category}" * bool(category) + f": {ticks[0][1]}" * (len(groups) == 1),
+        series=series,
+        y_label=scales if ";" not in scales else "raw cosine",
+        ticks=ticks if len(groups) > 1 else list(enumerate(arm.label for arm in arms)),
+        has_legend=len(groups) > 1,
+        width=0.9 if len(groups) > 1 else 0.7,
+        note=f"{_scorers(report)} {INTERVALS}. {_extent(report)} {_published(report).get('note', '') * (place is None)}".strip(),
+    )
+
+
+def scale_lines(report: Report) -> Lines | None:
+    """The paper's Figure 5: one line for each LoRA scale."""
+    if not report.record.study.lora_scales:
+        return None
+    names = [arm.label for arm in report.record.study.arms]
+    series = [
+        _series(
+            summary.rows[0].model, index, np.arange(len(names), dtype=float), [row.clip_text for row in summary.rows]
+        )
+        for index, summary in enumerate(report.summaries)
+    ]
+    note = f"{_scorers(report)} {INTERVALS}. {_extent(report)}"
+    return Lines(
+        title="CLIP score by LoRA scale",
+        series=series,
+        y_label="raw cosine",
+        ticks=list(enumerate(names)),
+        has_legend=True,
+        note=note,
+    )
+
+
+def kid_lines(report: Report, place: int) -> Lines:
+    arms, summary = report.record.study.arms, report.summaries[place]
+    curves = zip(arms, inks(arms), summary.kid_curves, strict=True)
+    series = [Series(arm.label, colour, *np.array(curve).T) for arm, colour, curve in list(curves)[1:] if curve]
+    note = f"KID on {summary.sources.kid_scale}: the paired estimator over different prompts, with {INTERVALS}."
+    title = f"KID against full: {summary.rows[0].model}"
+    return Lines(
+        title=title, series=series, x_label="images", y_label=summary.sources.kid_scale, has_legend=True, note=note
+    )
+
+
+def prompt_dots(report: Report, place: int, means: Sequence[Mapping[str, float]]) -> Dots:
+    arms, summary = report.record.study.arms, report.summaries[place]
+    # The golden ratio spreads the dots evenly, and keeps each where it is as more arrive.
+    series = [
+        Series(
+            arm.label,
+            colour,
+            index + 0.6 * (np.arange(len(own)) * 0.618034 % 1 - 0.5),
+            np.array(list(own.values())),
+            keys=list(own),
+        )
+        for index, (arm, colour, own) in enumerate(zip(arms, inks(arms), means, strict=True))
+    ]
+    ticks, note = list(enumerate(arm.label for arm in arms)), "Each dot is one prompt's mean."
+    return Dots(
+        title=f"CLIP score of each prompt: {summary.rows[0].model}",
+        series=series,
+        y_label=summary.sources.clip_scale,
+        ticks=ticks,
+        note=note,
+    )
+
+
+def _series(name: str, colour: str | int, x: Values, estimates: Sequence[Estimate]) -> Series:
+    return Series(name, colour, x, *np.array([(one.value, one.low, one.high) for one in estimates], float).T)
+
+
+def _scorers(report: Report) -> str:
+    sources = {summary.rows[0].model: summary.sources for summary in report.summaries}
+    names = {model: own.clip_scale + f"; KID on {own.kid_scale}" * bool(own.kid.id) for model, own in sources.items()}
+    if len(set(names.values())) == 1:
+        return f"Scored by {next(iter(names.values()))}."
+    return (
+        "Scores of different scorers are not comparable: "
+        + ", ".join(f"{model} by {name}" for model, name in names.items())
+        + "."
+    )
+
+
+def _extent(report: Report) -> str:
+    record = report.record
+    unfinished = f" Unfinished: {report.finished:,} of {record.images:,} images." * (report.finished < record.images)
+    return f"{record.prompts:,} prompts × {record.study.seeds} seeds.{unfinished}"
+
+
+def _published(report: Report) -> dict[str, Any]:
+    values: dict[str, Any] = _all_published().get(report.record.study.preset or "", {})
+    return values
+
+
+@cache
+def _all_published() -> dict[str, Any]:
+    return tomllib.loads((RESOURCES / "published.toml").read_text(encoding="utf-8"))

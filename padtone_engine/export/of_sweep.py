@@ -1,0 +1,87 @@
+"""A causal map as a chart, a table and files."""
+
+import json
+import math
+from pathlib import Path
+
+import numpy as np
+
+from padtone_engine.export.charts import Maps, Number, Panel, Table
+from padtone_engine.export.of_study import plain
+from padtone_engine.export.recipe import image_bytes
+from padtone_engine.export.tables import table_bytes
+from padtone_engine.spec.wording import model_label, stand_in
+from padtone_engine.statistics.effects import MEASURE_NAMES, CausalMap, Measure
+from padtone_engine.workspace.store import Workspace
+
+
+def effect_map(found: CausalMap, measure: Measure) -> Maps:
+    """The first axis runs across. The scale is always -1 to 1, so that a faint effect looks faint."""
+    options, axes = found.plan.sweep.options, list(found.plan.axes.items())
+    (across, x_ticks), (down, y_ticks) = axes[0], axes[1] if axes[1:] else ("", [])
+    scorer = "" if measure == "pixels" else f" ({found.scorer.label})"
+    what = f"{options.direction} {'each cell' if 'tokens' in found.plan.axes else options.span or 'all'}, {options.level} level, {stand_in(options)}"
+    seeds = found.plan.sweep.seeds
+    return Maps(
+        title=f"“{options.prompt}”, {model_label(options.model)}: {what}",
+        panels=[Panel(name="", values=np.atleast_2d(found.effects(measure).T))],
+        low=-1.0,
+        high=1.0,
+        bar_label="effect: base 0, donor 1",
+        x_label=across,
+        y_label=down,
+        x_ticks=[tick.label for tick in x_ticks],
+        y_ticks=[tick.label for tick in y_ticks],
+        note=found.problem(measure)
+        or f"By {MEASURE_NAMES[measure]}{scorer}, over {seeds} seed{'s' * (seeds > 1)} from {options.seed}. Grey cells have no value.",
+    )
+
+
+def effect_table(found: CausalMap) -> Table:
+    effects, axes = {measure: found.effects(measure) for measure in MEASURE_NAMES}, found.plan.axes
+    rows: list[list[str | Number]] = [
+        [
+            *(ticks[index].label for ticks, index in zip(axes.values(), cell, strict=True)),
+            *(plain(_or_none(values[cell])) for values in effects.values()),
+        ]
+        for cell in sorted(found.plan.cells)
+    ]
+    return Table(
+        title="Effects",
+        header=[*axes, *effects],
+        rows=rows,
+        note=f"0 is the base run and 1 the donor. Scorer: {found.scorer.label}.",
+    )
+
+
+def sweep_files(found: CausalMap, measure: Measure, workspace: Workspace, folder: Path) -> dict[Path, bytes]:
+    from padtone_engine.export.plotting import chart_bytes
+
+    plan, chart, effects = found.plan, effect_map(found, measure), {name: found.effects(name) for name in MEASURE_NAMES}
+    names = ["full", "other", *("-".join(map(str, cell)) for cell in plan.cells)]
+    cells = [
+        {
+            "index": cell,
+            "condition": plan.study.arms[arm].condition.model_dump(exclude_defaults=True),
+            "effect": _or_none(effects[measure][cell]),
+            "effects": {name: _or_none(values[cell]) for name, values in effects.items()},
+            "image": f"images/{names[arm]}.png" if arm in found.keys else None,
+        }
+        for cell, arm in sorted(zip(plan.cells, range(2, len(names)), strict=True))
+    ]
+    axes = {name: [tick.label for tick in ticks] for name, ticks in plan.axes.items()}
+    summary = {"axes": axes, "measure": measure, "scorer": found.scorer.label, "cells": cells}
+    return {
+        folder / "sweep.json": json.dumps(summary, indent=1).encode(),
+        folder / "sweep.csv": table_bytes(effect_table(found), ".csv"),
+        **{folder / f"sweep{suffix}": chart_bytes(chart, suffix) for suffix in (".png", ".pdf")},
+        **{
+            folder / "images" / f"{names[arm]}.png": image_bytes(result)
+            for arm, key in found.keys.items()
+            if (result := workspace.find(key, found.options_of(arm)))
+        },
+    }
+
+
+def _or_none(value: float) -> float | None:
+    return None if math.isnan(value) else float(value)

@@ -1,0 +1,157 @@
+"""A study's or an audit's report: one self-contained HTML page, and each table and figure as a file."""
+
+from base64 import b64encode
+from collections.abc import Iterator
+from html import escape
+from pathlib import Path
+
+from padtone_engine.export import of_audit, of_study
+from padtone_engine.export.charts import Chart, Table
+from padtone_engine.export.grid import Grid, grid_bytes
+from padtone_engine.export.saving import FIGURE_SUFFIXES
+from padtone_engine.export.tables import TABLE_SUFFIXES, cell_text, table_bytes
+from padtone_engine.spec.options import parse_lora
+from padtone_engine.spec.wording import label, model_label
+from padtone_engine.statistics.audit import read_audit
+from padtone_engine.statistics.report import Report, read_report, scores_by_prompt
+from padtone_engine.workspace.ledger import Ledger
+
+Part = Table | Chart | Grid
+_METHOD = (
+    "Two runs share one starting noise: the full run has the prompt, and the clean run has clean pads. “Replace” "
+    "copies a span's rows from the clean run into the full run; “keep” copies them from the full run into the clean "
+    "one. That is done once on the text encoder's output, or at the diffusion level before each block at each step. "
+    "A result shows what is recoverable from rows, which need not be what their words mean. The method is that of "
+    "“Padding Tone” (Toker et al., arXiv 2501.06751).",
+    "Each prompt and replicate has its own seed, which all conditions share. CLIP values are raw cosines, against the "
+    "prompt and against the full run's image. Means weigh prompts equally, and their intervals are t intervals over "
+    "prompts. KID uses the kernel (x·y/d + 1)³ over pairs from different prompts, with a jackknife over prompts; "
+    "standard KID is torchmetrics' estimator, which pairing biases low. An image that failed or lacks its full run is "
+    "left out, as is a prompt that lacks what a span names.",
+)
+_STYLE = """body { font: 15px/1.45 sans-serif; color: #202124; background: white; max-width: 70em; margin: 2em auto; padding: 0 1em }
+table { border-collapse: collapse; font-size: 13px } div { overflow-x: auto } img { width: 100%; max-width: 56em; display: block }
+th, td { padding: .25em .6em; text-align: left; border-bottom: 1px solid #ddd; white-space: pre } small { color: #5F6368 }"""
+
+
+def report_parts(ledger: Ledger, report: Report) -> Iterator[tuple[str, Part]]:
+    """Each with the name of its files."""
+    optional: dict[str, Part | None]
+    if ledger.record.kind == "audit":
+        audit = read_audit(ledger)
+        optional = {
+            "audit": of_audit.audit_table(audit),
+            "recovered": of_audit.audit_bars(audit),
+            "results": of_study.results_table(report),
+        }
+    else:
+        is_scored = any(summary.sources.clip.id for summary in report.summaries)
+        optional = {
+            "results": of_study.results_table(report),
+            "beside-the-paper": of_study.paper_table(report),
+            "clip-scores": of_study.score_bars(report) if is_scored else None,
+            "lora-scales": of_study.scale_lines(report) if is_scored else None,
+            "by-category": of_study.category_table(report),
+        }
+    for place, summary in enumerate(report.summaries):
+        end = f"-{place + 1}" * (len(report.summaries) > 1)
+        if any(summary.kid_curves[1:]):
+            optional[f"kid{end}"] = of_study.kid_lines(report, place)
+        if summary.sources.clip.id:
+            optional[f"prompts{end}"] = of_study.prompt_dots(report, place, scores_by_prompt(ledger, place))
+        if columns := of_audit.example_columns(ledger, place):
+            optional[f"examples{end}"] = Grid(
+                columns, heading=f"The first prompts: {summary.rows[0].model}", width="two-column"
+            )
+    return ((name, part) for name, part in optional.items() if part)
+
+
+def report_files(ledger: Ledger, folder: Path) -> dict[Path, bytes]:
+    report = read_report(ledger)
+    parts = dict(report_parts(ledger, report))
+    files = {
+        folder / f"{name}{suffix}": part_bytes(part, suffix)[0]
+        for name, part in parts.items()
+        for suffix in (TABLE_SUFFIXES if isinstance(part, Table) else FIGURE_SUFFIXES)
+    }
+    return files | {
+        folder / "report.html": _page(
+            report, [(part, files.get(folder / f"{name}.svg")) for name, part in parts.items()]
+        )
+    }
+
+
+def report_page(ledger: Ledger) -> bytes:
+    report = read_report(ledger)
+    return _page(
+        report,
+        [
+            (part, None if isinstance(part, Table) else part_bytes(part, ".svg")[0])
+            for _, part in report_parts(ledger, report)
+        ],
+    )
+
+
+def part_bytes(part: Part, suffix: str, width: str = "two-column") -> list[bytes]:
+    if isinstance(part, Table):
+        return [table_bytes(part, suffix)]
+    from padtone_engine.export.plotting import chart_bytes
+
+    return grid_bytes(part, suffix) if isinstance(part, Grid) else [chart_bytes(part, suffix, width)]
+
+
+def _page(report: Report, parts: list[tuple[Part, bytes | None]]) -> bytes:
+    body = [
+        _table(part)
+        if isinstance(part, Table)
+        else f'<p><img alt="{escape((part.heading if isinstance(part, Grid) else part.title) or "")}" src="data:image/svg+xml;base64,{b64encode(drawing or b"").decode()}"></p>'
+        for part, drawing in parts
+    ]
+    problems = dict.fromkeys(problem for summary in report.summaries for problem in summary.sources.problems)
+    lines = [
+        '<!DOCTYPE html><html lang="en"><head><meta charset="utf-8">',
+        f"<title>{escape(report.name)}</title><style>{_STYLE}</style></head><body><h1>{escape(report.name)}</h1>",
+        *["<p><b>A scorer could not be loaded, so some measures are missing.</b></p>"] * bool(problems),
+        *body,
+        "<h2>Method</h2>",
+        *(f"<p>{escape(paragraph)}</p>" for paragraph in _METHOD),
+        *map(_table, _settings(report)),
+        "</body></html>\n",
+    ]
+    return "\n".join(lines).encode()
+
+
+def _settings(report: Report) -> list[Table]:
+    record, rows = report.record, []
+    for variant in record.variants:
+        facts = variant.settings.model_dump(exclude={"prompt", "seed", "lengths"}, exclude_none=True)
+        facts |= {"length": variant.options.length or " + ".join(map(str, variant.settings.lengths))}
+        facts |= variant.weights.model_dump(exclude={"fingerprint", "loras"}, exclude_none=True)
+        facts |= {f"LoRA {Path(path).name}": scale for path, scale in map(parse_lora, variant.options.lora)}
+        rows.append(
+            [
+                variant.label,
+                model_label(variant.options.model),
+                variant.weights.fingerprint[:16],
+                ", ".join(f"{name} {value}" for name, value in facts.items()),
+            ]
+        )
+    note = f"{record.prompts:,} prompts × {record.study.seeds} seeds, from the base seed {record.study.seed}."
+    return [
+        Table(title="Settings", header=["Name", "Model", "Weights' hash", "Settings"], rows=rows, note=note),
+        Table(
+            title="Conditions",
+            header=["Name", "Intervention"],
+            rows=[[arm.label, label(arm)] for arm in record.study.arms],
+        ),
+    ]
+
+
+def _table(table: Table) -> str:
+    lines = [("th", table.header), *(("td", row) for row in table.rows)]
+    rows = "\n".join(
+        "<tr>" + "".join(f"<{tag}>{escape(cell_text(cell))}</{tag}>" for cell in row) + "</tr>" for tag, row in lines
+    )
+    return (
+        f"<h2>{escape(table.title)}</h2><div><table>\n{rows}\n</table></div><p><small>{escape(table.note)}</small></p>"
+    )

@@ -1,0 +1,203 @@
+"""One call of the denoiser for several streams at once. Each block asks the streams what to do with their text."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from functools import cache, partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from padtone_engine.generation.products import fast_products
+from padtone_engine.generation.streams import Stream
+from padtone_engine.generation.tap import Redirect, attend, attend_with_totals, opaque_attend, tapping
+from padtone_engine.models.adapter import Adapter, Text
+from padtone_engine.models.sites import Arguments, FluxSite, Site
+
+# Leaving rows out pays only for this many multiplications by a square matrix, or more.
+_WORTH_LEAVING_OUT = 2**25
+_Forward = Callable[..., Any]
+
+
+class Call:
+    """The streams share their settings, but for prompt and seed, and have made as many calls as each other."""
+
+    def __init__(
+        self,
+        model: Adapter,
+        streams: Sequence[Stream],
+        tick: Callable[[], None],
+        *,
+        is_joint: bool,
+        compiled: bool,
+        fast: bool,
+    ) -> None:
+        self._model, self._streams, self._tick = model, streams, tick
+        self._is_joint, self._compiled, self._fast = is_joint, compiled, fast
+        self._rows = streams[0].base_text.rows.shape[1]
+        self._sites = model.sites(self._rows)
+
+    def make(self) -> None:
+        """If `tick` raises, the runs are as they were."""
+        with fast_products(self._fast):
+            prediction = self._predict()
+        for stream, own in zip(self._streams, prediction.split(1), strict=True):
+            stream.advance(own)
+
+    def _predict(self) -> Tensor:
+        model, streams = self._model, self._streams
+        run, count = streams[0].run, len(streams)
+        settings, timestep = run.settings, run.timestep
+        latents, texts = [stream.run.model_input() for stream in streams], [stream.text() for stream in streams]
+        negatives = [stream.run.negative for stream in streams if stream.run.negative]
+        together = negatives if model.batches_guidance else []
+        with _intercepting(self._sites, self._run_block):
+            prediction = model.predict(
+                settings, torch.cat(latents * (2 if together else 1)), timestep, _stacked(together + texts)
+            )
+        if negatives and settings.guidance is not None:
+            unguided = (
+                prediction[:count]
+                if together
+                else model.predict(settings, torch.cat(latents), timestep, _stacked(negatives))
+            )
+            prediction = unguided + settings.guidance * (prediction[-count:] - unguided)
+        return prediction
+
+    def _run_block(self, block: int, forward: _Forward, *args: Any, **arguments: Any) -> Any:
+        self._tick()
+        site, streams = self._sites[block], self._streams
+        alone = streams[0] if len(streams) == 1 else None
+        if alone and (known := alone.known_output(block)) is not None:
+            return known
+        # The batch's last entries are the conditional branches.
+        states = site.read(arguments).split(1)
+        before = len(states) - len(streams)
+        edited = [stream.entering(block, state) for stream, state in zip(streams, states[before:], strict=True)]
+        if any(new is not old for new, old in zip(edited, states[before:], strict=True)):
+            arguments = site.replaced(
+                arguments, torch.cat([*states[:before], *edited]) if len(states) > 1 else edited[0]
+            )
+        if self._compiled:
+            forward = partial(_compiled_forward(), site.module)
+            # A patched text and a slice of the last block's output are laid out differently, and would compile twice.
+            arguments = {name: _plain_layout(value) for name, value in arguments.items()}
+
+        hidden = [stream.hidden_rows(block) for stream in streams]
+        is_tapped = any(rows is not None for rows in hidden) or any(stream.recorder for stream in streams)
+        if (
+            alone
+            and not is_tapped
+            and isinstance(site, FluxSite)
+            and (dead := self._dead_rows(block, edited[0])) is not None
+        ):
+            return self._run_narrowed(site, forward, arguments, dead)
+        with tapping(partial(self._attend, block, hidden), compiled=self._compiled) if is_tapped else nullcontext():
+            output = forward(*args, **arguments)
+        if alone:
+            alone.left(block, output)
+        return output
+
+    def _attend(
+        self,
+        block: int,
+        hidden: list[Tensor | None],
+        query: Tensor,
+        key: Tensor,
+        value: Tensor,
+        mask: Tensor | None,
+        scale: float | None,
+    ) -> Tensor:
+        rows, before = self._rows, len(query) - len(self._streams)
+        text, image = (
+            (slice(rows), slice(rows, None)) if self._model.text_comes_first else (slice(-rows, None), slice(-rows))
+        )
+        if any(chosen is not None for chosen in hidden):
+            bias = torch.zeros(len(query), 1, 1, key.shape[2])
+            for entry, chosen in enumerate(hidden, before):
+                if chosen is not None:
+                    bias[entry, ..., text].masked_fill_(chosen, -math.inf)
+            mask = bias.to(query) if mask is None else mask + bias.to(query)
+        recorded = [(entry, stream) for entry, stream in enumerate(self._streams, before) if stream.recorder]
+        inputs = query, key, value, mask, scale
+        output, totals = (
+            attend_with_totals(*inputs, fast=self._fast) if recorded and self._is_joint else (attend(*inputs), None)
+        )
+        for entry, stream in recorded:
+            own_totals, own_mask = (None if part is None else part[entry] for part in (totals, mask))
+            assert stream.recorder
+            stream.recorder.record(
+                block,
+                stream.step,
+                query[entry],
+                key[entry],
+                own_totals,
+                own_mask,
+                scale,
+                text,
+                image if self._is_joint else slice(None),
+            )
+        return output
+
+    def _dead_rows(self, block: int, text: Tensor) -> Tensor | None:
+        """The rows that the next block overwrites, if they are worth leaving out. On a GPU, launches cost more."""
+        dead = self._streams[0].overwritten_rows(min(block + 1, len(self._sites) - 1))
+        if dead is None or not text.is_cpu or int(dead.sum()) * text.shape[-1] ** 2 < _WORTH_LEAVING_OUT:
+            return None
+        return dead & (torch.arange(len(dead)) > 0) if dead.all() else dead  # a block needs some text
+
+    def _run_narrowed(self, site: FluxSite, forward: _Forward, arguments: Arguments, is_dead: Tensor) -> Any:
+        """Dead rows give their keys and values, and skip their queries and feed-forward."""
+        dead, live = is_dead.nonzero()[:, 0], (~is_dead).nonzero()[:, 0]
+        spares = site.keys_and_values(arguments, dead)
+
+        def attend_to_all(
+            query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float | None
+        ) -> Tensor:
+            # In their own order, so that every sum rounds as it does in the whole block.
+            order = torch.cat([torch.cat([dead, live]).argsort(), torch.arange(self._rows, len(dead) + key.shape[2])])
+            key, value = (
+                torch.cat([spare.transpose(1, 2), own.transpose(1, 2)], 1)[:, order].transpose(1, 2)
+                for spare, own in zip(spares, (key, value), strict=True)
+            )
+            return attend(query, key, value, mask, scale)
+
+        with tapping(attend_to_all, compiled=self._compiled):
+            text, image = forward(**site.narrowed(arguments, live))
+        return site.read(arguments).index_copy(1, live, text), image
+
+
+def _stacked(texts: Sequence[Text]) -> Text:
+    pooled = [text.pooled for text in texts if text.pooled is not None]
+    return Text(torch.cat([text.rows for text in texts]), torch.cat(pooled) if pooled else None)
+
+
+@contextmanager
+def _intercepting(sites: Sequence[Site], run_block: _Forward) -> Iterator[None]:
+    """Unlike a hook, this can skip a block. An offloaded module has a `forward` of its own, which is put back."""
+    own = [vars(site.module).get("forward") for site in sites]
+    try:
+        for block, site in enumerate(sites):
+            vars(site.module)["forward"] = partial(run_block, block, site.module.forward)
+        yield
+    finally:
+        for site, forward in zip(sites, own, strict=True):
+            vars(site.module).pop("forward", None)
+            if forward:
+                vars(site.module)["forward"] = forward
+
+
+def _plain_layout(value: Any) -> Any:
+    return value.contiguous().flatten().view(value.shape) if isinstance(value, Tensor) else value
+
+
+@cache
+def _compiled_forward() -> _Forward:
+    """One compilation serves all blocks of a kind. Patches stay outside it, so a new span compiles nothing."""
+
+    def forward(module: nn.Module, *args: Any, **arguments: Any) -> Any:
+        with Redirect(opaque_attend):
+            return type(module).forward(module, *args, **arguments)
+
+    return torch.compile(forward, dynamic=False, options={"emulate_precision_casts": True})

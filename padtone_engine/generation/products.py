@@ -1,0 +1,72 @@
+"""Large matrix products through oneDNN, on processors where torch's usual library runs at under half speed."""
+
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
+
+_LEAST_MULTIPLICATIONS = 2**22
+_LEAST_KEYS = 512
+_QUERIES_AT_ONCE = 256  # so that their logits stay in the cache
+
+
+@cache
+def helps(device: torch.device, dtype: torch.dtype) -> bool:
+    """By the processor's make and not by timing, so that a machine always rounds the same way."""
+    if device.type != "cpu" or not torch.backends.mkldnn.is_available():
+        return False
+    processor = torch.cpu.get_capabilities()
+    return "AMD" in processor["cpu_name"] and (
+        dtype == torch.float32 or (dtype == torch.bfloat16 and processor["avx512_bf16"])
+    )
+
+
+def fast_products(wanted: bool) -> AbstractContextManager[Any]:
+    return _FastProducts() if wanted else nullcontext()
+
+
+def attention_arguments(
+    query: Tensor, key: Tensor, value: Tensor, attn_mask: Tensor | None = None, *, scale: float | None = None, **_: Any
+) -> tuple[Tensor, Tensor, Tensor, Tensor | None, float | None]:
+    return query, key, value, attn_mask, scale
+
+
+def is_worth_it(key: Tensor, mask: Tensor | None) -> bool:
+    return mask is None and key.shape[2] >= _LEAST_KEYS
+
+
+def attention(query: Tensor, key: Tensor, value: Tensor, scale: float | None, totals: Tensor | None = None) -> Tensor:
+    """Logits and softmax are in float32, as in torch's kernel. `totals` gets the log of each denominator."""
+    output = query.new_empty(query.transpose(1, 2).shape).transpose(1, 2)
+    for entry in range(len(query)):
+        for head in range(query.shape[1]):
+            queries, values = query[entry, head].float().contiguous(), value[entry, head].T.contiguous()
+            keys = (key[entry, head].float() * (scale or query.shape[-1] ** -0.5)).contiguous()
+            for start in range(0, len(queries), _QUERIES_AT_ONCE):
+                piece = entry, head, slice(start, start + _QUERIES_AT_ONCE)
+                logits = _linear(queries[piece[2]], keys)
+                weights = logits.softmax(-1)
+                output[piece] = _linear(weights.to(value.dtype), values)
+                if totals is not None:
+                    totals[piece] = logits.amax(-1) - weights.amax(-1).log()
+    return output
+
+
+class _FastProducts(TorchFunctionMode):
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function is functional.linear and not kwargs and args[0].numel() * len(args[1]) >= _LEAST_MULTIPLICATIONS:
+            return _linear(*args)
+        if function is functional.scaled_dot_product_attention:
+            query, key, value, mask, scale = attention_arguments(*args, **(kwargs or {}))
+            if is_worth_it(key, mask):
+                return attention(query, key, value, scale)
+        return function(*args, **(kwargs or {}))
+
+
+def _linear(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    product: Tensor = torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
+    return product

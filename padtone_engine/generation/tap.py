@@ -1,0 +1,90 @@
+"""Hands a block's attention to our own function, with its final queries and keys, on any family."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.attention import SDPBackend
+from torch.nn.functional import scaled_dot_product_attention
+from torch.overrides import TorchFunctionMode
+
+from padtone_engine.generation import products
+
+# Takes queries, keys and values as (batch, heads, rows, features), a mask and a scale.
+Attend = Callable[[Tensor, Tensor, Tensor, Tensor | None, float | None], Tensor]
+_waiting: ContextVar[Attend | None] = ContextVar("attend", default=None)
+
+
+def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float | None) -> Tensor:
+    return scaled_dot_product_attention(query, key, value, mask, scale=scale)
+
+
+def attend_with_totals(
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float | None, *, fast: bool
+) -> tuple[Tensor, Tensor | None]:
+    """The same kernel as `attend` would run, and the log of each softmax's denominator if that kernel has it."""
+    if fast and products.is_worth_it(key, mask):
+        totals = torch.empty(query.shape[:3])
+        return products.attention(query, key, value, scale, totals), totals
+    aten, inputs = torch.ops.aten, (query, key, value)
+    is_fused = mask is None and query.device.type in ("cpu", "cuda") and query.shape[-1] % 8 == 0
+    match SDPBackend(torch._fused_sdp_choice(*inputs, scale=scale)) if is_fused else None:
+        case SDPBackend.FLASH_ATTENTION if query.is_cpu:
+            outputs = aten._scaled_dot_product_flash_attention_for_cpu(*inputs, scale=scale)
+        case SDPBackend.FLASH_ATTENTION:
+            outputs = aten._scaled_dot_product_flash_attention(*inputs, scale=scale)
+        case SDPBackend.CUDNN_ATTENTION:
+            outputs = aten._scaled_dot_product_cudnn_attention(*inputs, None, True, scale=scale)
+        case SDPBackend.EFFICIENT_ATTENTION:
+            outputs = aten._scaled_dot_product_efficient_attention(*inputs, None, True, scale=scale)
+        case _:
+            return attend(*inputs, mask, scale), None
+    return outputs[0], outputs[1].flatten(2)[..., : query.shape[2]]
+
+
+@contextmanager
+def tapping(handler: Attend, *, compiled: bool) -> Iterator[None]:
+    """`handler` replaces the first attention in this scope. A block's later ones never involve the text."""
+    token = _waiting.set(handler)
+    try:
+        with nullcontext() if compiled else Redirect(_hand_over):
+            yield
+        if _waiting.get():
+            raise RuntimeError("A block did not use torch's own attention, so it can be neither read nor masked.")
+    finally:
+        _waiting.reset(token)
+
+
+class Redirect(TorchFunctionMode):
+    def __init__(self, target: Attend) -> None:
+        super().__init__()
+        self._target = target
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function is scaled_dot_product_attention:
+            return self._target(*products.attention_arguments(*args, **(kwargs or {})))
+        return function(*args, **(kwargs or {}))
+
+
+def _hand_over(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float | None) -> Tensor:
+    handler = _waiting.get() or attend
+    _waiting.set(None)
+    return handler(query, key, value, mask, scale)
+
+
+@torch.library.custom_op("padtone::attend", mutates_args=())
+def opaque_attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float | None) -> Tensor:
+    """What a compiled block calls, so that capture and masks need no other compilation."""
+    return _rows_first(_hand_over(query, key, value, mask, scale))
+
+
+@opaque_attend.register_fake
+def _shape(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float | None) -> Tensor:
+    return _rows_first(query.new_empty(query.shape))
+
+
+def _rows_first(heads: Tensor) -> Tensor:
+    return heads.transpose(1, 2).contiguous().transpose(1, 2)

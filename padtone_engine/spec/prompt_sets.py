@@ -1,0 +1,50 @@
+"""The prompt sets that come with Padtone, and one name for a set or a file."""
+
+import hashlib
+import json
+import os
+from functools import lru_cache
+from pathlib import Path
+
+from padtone_engine.spec.catalogue import catalogue_entry
+from padtone_engine.spec.errors import PadtoneError
+from padtone_engine.spec.prompt_files import Prompt, read_prompts
+from padtone_engine.spec.resources import RESOURCES
+
+MAX_AVERAGED = 1000
+PROMPT_SETS = {path.stem: path for path in sorted((RESOURCES / "prompts").glob("*.csv"))}
+
+
+def usual_prompts(model: str) -> str:
+    entry = catalogue_entry(model)
+    return entry.prompts if entry and entry.prompts else "padtone-500"
+
+
+def located(source: str, folder: Path) -> str:
+    """A set's name as it is, or a file's full path."""
+    return source if source in PROMPT_SETS else str(folder / os.path.expanduser(source))  # noqa: PTH111
+
+
+def load_prompts(source: str, column: str | None = None) -> list[Prompt]:
+    return read_prompts(_path(source), column)
+
+
+def prompts_to_average(source: str) -> tuple[tuple[str, ...], str]:
+    """The prompts, and their hash."""
+    try:
+        status = _path(source).stat()
+    except OSError as error:
+        raise PadtoneError(f"Cannot read the prompts {source}: {error.strerror}.") from error
+    return _to_average(str(_path(source).absolute()), status.st_mtime_ns, status.st_size)
+
+
+@lru_cache(maxsize=4)
+def _to_average(source: str, *_stamp: int) -> tuple[tuple[str, ...], str]:
+    prompts = tuple(entry.prompt for entry in load_prompts(source))
+    if len(prompts) > MAX_AVERAGED:
+        raise PadtoneError(f"A mean takes at most {MAX_AVERAGED:,} prompts, and {source} has {len(prompts):,}.")
+    return prompts, hashlib.sha256(json.dumps(prompts).encode()).hexdigest()
+
+
+def _path(source: str) -> Path:
+    return PROMPT_SETS.get(source, Path(source))

@@ -1,0 +1,222 @@
+"""A study's statistics, for each model and condition. They need neither a model nor a scorer."""
+
+from collections import defaultdict
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from padtone_engine.spec.errors import PadtoneError
+from padtone_engine.spec.frozen import Frozen
+from padtone_engine.spec.scorers import Source, Sources
+from padtone_engine.statistics.estimates import Estimate, mean_over_prompts, prompt_means
+from padtone_engine.statistics.kid import RunningKid
+from padtone_engine.workspace.ledger import Ledger, Scored, State, StudyRecord, study_names
+from padtone_engine.workspace.store import Workspace
+
+# KID's curve gains a point whenever the pairs have grown by this share.
+_CURVE_GROWTH = 1 / 16
+
+
+class Row(Frozen):
+    study: str
+    model: str
+    condition: str
+    category: str | None = None
+    n: int  # images that count
+    prompts: int
+    skipped: int  # images of prompts that lack what the span names
+    failed: int
+    clip_text: Estimate
+    clip_change: Estimate  # paired difference from the full run's
+    clip_image: Estimate
+    kid: Estimate
+    standard_kid: float | None
+    pixels: Estimate
+    scorer: str
+    kid_features: str
+
+
+class Summary(Frozen):
+    """Of one model at one LoRA scale. Its sequences are in the order of the study's arms."""
+
+    arms: tuple[int, ...]
+    sources: Sources
+    finished: int  # images made, skipped or failed
+    rows: tuple[Row, ...]
+    by_category: tuple[Row, ...]
+    kid_curves: tuple[tuple[tuple[int, float, float, float], ...], ...]  # pairs, value, low, high
+
+
+class Report(Frozen):
+    name: str
+    record: StudyRecord
+    summaries: tuple[Summary, ...]
+    is_running: bool
+
+    @property
+    def rows(self) -> list[Row]:
+        return [row for summary in self.summaries for row in summary.rows]
+
+    @property
+    def finished(self) -> int:
+        return sum(summary.finished for summary in self.summaries)
+
+
+class Tally:
+    """Follows one variant of a study as its scores arrive."""
+
+    def __init__(self, ledger: Ledger, place: int) -> None:
+        self._ledger, self._place, self._variant = ledger, place, ledger.record.variants[place]
+        self._arms: dict[int, _Arm] = defaultdict(_Arm)
+        self._categories = {
+            name: number for number, name in enumerate(dict.fromkeys(one.category for one in ledger.prompts().values()))
+        }
+        self._last_score = 0
+
+    def update(self) -> Summary:
+        """Takes in what is new, and stores the summary where the folder allows."""
+        ledger, variant = self._ledger, self._variant
+        stamp, new = ledger.stamp(variant), defaultdict(list)
+        for scored in ledger.scored(variant, self._last_score):
+            new[scored.arm].append(scored)
+            self._last_score = scored.id
+        for arm, rows in new.items():
+            self._arms[arm].add(
+                rows, [self._categories.get(row.category, -1) for row in rows], ledger.workspace, variant.sources.kid
+            )
+        summary = self.summary()
+        with suppress(PadtoneError):
+            ledger.keep_summary(self._place, stamp, summary.model_dump_json())
+        return summary
+
+    def summary(self) -> Summary:
+        variant, counts = self._variant, self._ledger.counts(self._variant)
+        named = list(zip(variant.arms, self._ledger.record.study.arms, strict=True))
+        return Summary(
+            arms=variant.arms,
+            sources=variant.sources,
+            finished=sum(count * variant.arms.count(arm) for (arm, _, _), count in counts.items()),
+            rows=tuple(self._row(arm, condition.label, None, counts) for arm, condition in named),
+            by_category=tuple(
+                self._row(arm, condition.label, category, counts)
+                for category in self._categories
+                if category
+                for arm, condition in named
+            ),
+            kid_curves=tuple(tuple(self._arms[arm].curve) for arm in variant.arms),
+        )
+
+    def _row(
+        self, arm: int, condition: str, category: str | None, counts: dict[tuple[int, State, str | None], int]
+    ) -> Row:
+        own, sources = self._arms[arm], self._variant.sources
+        number = None if category is None else self._categories[category]
+        prompts, _, clip_text, full_clip_text, clip_image, pixels = (
+            own.table if number is None else own.table[:, own.table[1] == number]
+        )
+
+        def count(state: State) -> int:
+            return sum(n for key, n in counts.items() if key[:2] == (arm, state) and category in (None, key[2]))
+
+        def clip(values: np.ndarray) -> Estimate:
+            return mean_over_prompts(values, prompts) if sources.clip.id else _lacking(sources.clip)
+
+        return Row(
+            study=self._ledger.name,
+            model=self._variant.label,
+            condition=condition,
+            category=category,
+            n=len(prompts),
+            prompts=len(np.unique(prompts)),
+            skipped=count("skipped"),
+            failed=count("failed"),
+            clip_text=clip(clip_text),
+            clip_change=clip(clip_text - full_clip_text),
+            clip_image=clip(clip_image),
+            kid=own.kid.estimate(number) if sources.kid.id else _lacking(sources.kid),
+            standard_kid=own.kid.standard if category is None else None,
+            pixels=mean_over_prompts(pixels, prompts),
+            scorer=sources.clip.label,
+            kid_features=sources.kid.label,
+        )
+
+
+class _Arm:
+    def __init__(self) -> None:
+        self.table = np.empty((6, 0))
+        self.kid = RunningKid()
+        self._curve: list[tuple[int, float, float, float]] = []
+
+    @property
+    def curve(self) -> list[tuple[int, float, float, float]]:
+        now = self.kid.estimate()
+        if now.value is None or now.low is None or now.high is None:
+            return []
+        return [
+            *(point for point in self._curve if point[0] < self.kid.count),
+            (self.kid.count, now.value, now.low, now.high),
+        ]
+
+    def add(self, rows: list[Scored], categories: list[int], workspace: Workspace, kid: Source) -> None:
+        columns = [
+            (row.prompt, category, row.clip_text, row.full_clip_text, row.clip_image, row.pixels)
+            for row, category in zip(rows, categories, strict=True)
+        ]
+        self.table = np.hstack([self.table, np.array(columns, np.float64).T])
+        while kid.id and rows:
+            last_point = self._curve[-1][0] if self._curve else self.kid.count
+            size = max(1, int(last_point * (1 + _CURVE_GROWTH)) - self.kid.count)
+            part, rows, own, categories = rows[:size], rows[size:], categories[:size], categories[size:]
+            features = workspace.features(kid.id, {key for row in part for key in (row.key, row.full_key)})
+            self.kid.add(
+                [features[row.full_key] for row in part],
+                [features[row.key] for row in part],
+                [row.prompt for row in part],
+                own,
+            )
+            if len(part) == size:
+                self._curve = self.curve
+
+
+def read_report(ledger: Ledger) -> Report:
+    """Stored summaries are used while they hold, and while the program that runs the study keeps them fresh."""
+    is_running, summaries = ledger.is_running, []
+    for place, variant in enumerate(ledger.record.variants):
+        stamp, text = ledger.summary(place) or ("", "")
+        stored = Summary.model_validate_json(text) if text else None
+        if is_running:
+            fits = stored and (stored.arms, stored.sources) == (variant.arms, variant.sources)
+            summaries.append(stored if stored and fits else Tally(ledger, place).summary())
+        else:
+            summaries.append(stored if stored and stamp == ledger.stamp(variant) else Tally(ledger, place).update())
+    return Report(name=ledger.name, record=ledger.record, summaries=tuple(summaries), is_running=is_running)
+
+
+def reports(workspace: str | Path) -> list[Report]:
+    """Of every study in a workspace, the one started last at the end."""
+    opened = Workspace(workspace, create=False)
+    return [read_report(Ledger(opened, name)) for name in study_names(opened)]
+
+
+def scores_by_prompt(ledger: Ledger, place: int) -> list[dict[str, float]]:
+    """For each arm, each prompt's mean CLIP score."""
+    variant, prompts, rows = ledger.record.variants[place], ledger.prompts(), defaultdict(list)
+    for scored in ledger.scored(variant) if variant.sources.clip.id else ():
+        rows[scored.arm].append(scored)
+    means = (
+        prompt_means([row.clip_text or 0 for row in rows[arm]], [row.prompt for row in rows[arm]])
+        for arm in variant.arms
+    )
+    return [
+        {
+            prompts[number].prompt: mean
+            for number, mean in zip(*(part.tolist() for part in pair), strict=True)
+            if number in prompts
+        }
+        for pair in means
+    ]
+
+
+def _lacking(source: Source) -> Estimate:
+    return Estimate(needs=f"{source.label} did not load" if source.problem else "needs a scorer")

@@ -1,0 +1,160 @@
+"""A crew of Dask workers. They make and score images; only the coordinator writes."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from ipaddress import ip_address
+from itertools import islice
+from typing import Any
+from urllib.parse import urlsplit
+
+import torch
+
+from padtone_engine.scoring.scorer import Features
+from padtone_engine.spec.errors import PadtoneError
+from padtone_engine.spec.options import Options
+from padtone_engine.spec.quiet import quieten_libraries
+from padtone_engine.spec.request import Weights
+from padtone_engine.spec.result import GENERATING, OnProgress, Progress, ignore
+from padtone_engine.spec.scorers import ScorerChoice, Sources
+from padtone_engine.studies.crew import Crew, Deliver
+from padtone_engine.studies.worker import Made, Task, Worker
+from padtone_engine.workspace.store import Workspace
+
+MAX_WORKERS = 64
+_LOOPBACK = "127.0.0.1"
+_TASKS_PER_WORKER = 2
+
+
+class ClusterCrew(Crew):
+    def __init__(self, client: Any) -> None:
+        super().__init__()
+        self.client = client
+
+    def describe(self, options: Options, scorers: ScorerChoice, on_progress: OnProgress) -> tuple[Weights, Sources]:
+        on_progress(Progress("Waiting for a worker"))
+        described: tuple[Weights, Sources] = self.client.submit(_describe, options, scorers, pure=False).result()
+        return described
+
+    def work(self, tasks: Iterator[Task], workspace: Workspace, deliver: Deliver, on_progress: OnProgress) -> None:
+        from distributed import KilledWorker, wait
+
+        running: dict[Any, Task] = {}
+        try:
+            while True:
+                room = _TASKS_PER_WORKER * max(1, len(self.client.nthreads())) - len(running)
+                running |= {self.client.submit(_make, task, pure=False): task for task in islice(tasks, max(room, 0))}
+                if not running:
+                    return
+                for future in wait(list(running), return_when="FIRST_COMPLETED").done:
+                    task = running.pop(future)
+                    try:
+                        deliver(*future.result())
+                    except KilledWorker:  # Dask has already tried it on several
+                        deliver([job.failed("Every worker that tried this image died.") for job in task.jobs], {})
+                    on_progress(Progress(GENERATING, 0.0))
+        finally:
+            for future in running:
+                future.release()
+
+
+@contextmanager
+def cluster_crew(workers: int | None, address: str | None) -> Iterator[ClusterCrew]:
+    """Starts `workers` local workers, or joins the scheduler at `address`."""
+    if (workers is None) == (address is None):
+        raise PadtoneError("Give --workers or --cluster, not both.")
+    try:
+        import distributed
+    except ImportError:
+        raise PadtoneError("Workers need Dask. Install it with: pip install 'padtone[cluster]'") from None
+    from concurrent.futures import CancelledError
+
+    with ExitStack() as stack:
+        try:
+            client = (
+                _join(address)
+                if address is not None
+                else distributed.Client(stack.enter_context(_local_cluster(workers or 0)))
+            )
+            stack.enter_context(client)
+            if any(threads > 1 for threads in client.nthreads().values()):
+                raise PadtoneError("Each worker holds one model, so start the workers with --nthreads 1.")
+            yield ClusterCrew(client)
+        except (OSError, CancelledError) as error:
+            raise PadtoneError(
+                f"No connection to the cluster: {str(error) or 'it closed'}. What is done is kept."
+            ) from error
+
+
+def _join(address: str) -> Any:
+    """Whoever reaches a scheduler can run code on it, and it on us."""
+    from distributed import Client, Security
+
+    try:
+        parts = urlsplit(address if "://" in address else f"tcp://{address}")
+        if parts.scheme not in ("tcp", "tls") or not parts.hostname or not parts.port or "@" in parts.netloc:
+            raise ValueError
+    except ValueError:
+        raise PadtoneError(
+            f"Cannot read the address {address!r:.80}: give tls://HOST:PORT or tcp://127.0.0.1:PORT."
+        ) from None
+    if parts.scheme == "tcp" and not _is_loopback(parts.hostname):
+        raise PadtoneError(f"{address} is not loopback, so it needs TLS. Use a tls:// address or an SSH tunnel.")
+    security = Security(require_encryption=parts.scheme == "tls")
+    if parts.scheme == "tls" and not (security.tls_ca_file and security.tls_client_cert):
+        raise PadtoneError(
+            "TLS needs a CA file and a client certificate in Dask's configuration (distributed.comm.tls)."
+        )
+    # Results come through the scheduler, so that no other address is ever contacted.
+    return Client(f"{parts.scheme}://{parts.netloc}", security=security, timeout=20, direct_to_workers=False)
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+def _local_cluster(count: int) -> Any:
+    from distributed import Nanny, Scheduler, SpecCluster
+
+    gpus = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(torch.cuda.device_count())))).split(",")
+    most = torch.cuda.device_count() or MAX_WORKERS
+    if not 1 <= count <= most:
+        raise PadtoneError(f"--workers must be from 1 to {most}{', one for each GPU' * torch.cuda.is_available()}.")
+    threads = str(max(1, torch.get_num_threads() // count))
+    listening = {"host": _LOOPBACK, "dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"}
+
+    def worker(number: int) -> dict[str, Any]:
+        env = {"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads}
+        env |= {"CUDA_VISIBLE_DEVICES": gpus[number]} if torch.cuda.is_available() else {}
+        # Dask would kill a worker whose model takes more than its share of the memory.
+        return {
+            "cls": Nanny,
+            "options": listening | {"nthreads": 1, "memory_limit": 0, "env": env, "silence_logs": logging.ERROR},
+        }
+
+    scheduler = {"cls": Scheduler, "options": listening | {"port": 0}}
+    return SpecCluster({number: worker(number) for number in range(count)}, scheduler, silence_logs=logging.ERROR)
+
+
+@cache
+def _worker() -> Worker:
+    quieten_libraries()
+    return Worker()
+
+
+def _describe(options: Options, scorers: ScorerChoice) -> tuple[Weights, Sources]:
+    return _worker().describe(options, scorers, ignore)
+
+
+def _make(task: Task) -> tuple[list[Made], Features]:
+    made = _worker().make(task, None, ignore)
+    results = [one.result for one in made if one.result and one.item.state == "done"]
+    scorer = _worker().scorer(task.scorers, task.jobs[0].options.device)
+    return made, scorer.extract(
+        {result.request.key: result.image for result in results}, {result.options.prompt for result in results}
+    )

@@ -1,0 +1,36 @@
+"""Who makes a study's images. By default this process does, while a second thread scores and stores them."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from padtone_engine.generation.holder import ModelHolder
+from padtone_engine.scoring.scorer import Features
+from padtone_engine.spec.options import Options
+from padtone_engine.spec.request import Weights
+from padtone_engine.spec.result import OnProgress
+from padtone_engine.spec.scorers import ScorerChoice, Sources
+from padtone_engine.studies.worker import Made, Task, Worker
+from padtone_engine.workspace.store import Workspace
+
+Deliver = Callable[[list[Made], Features], None]
+_MAX_WAITING = 2
+
+
+class Crew:
+    def __init__(self, models: ModelHolder | None = None) -> None:
+        self.worker = Worker(models)
+
+    def describe(self, options: Options, scorers: ScorerChoice, on_progress: OnProgress) -> tuple[Weights, Sources]:
+        return self.worker.describe(options, scorers, on_progress)
+
+    def work(self, tasks: Iterator[Task], workspace: Workspace, deliver: Deliver, on_progress: OnProgress) -> None:
+        """`deliver` is called once for each task, and never twice at a time. What is made is stored even on a cancel."""
+        waiting = deque[Future[None]]()
+        with ThreadPoolExecutor(1) as storing:
+            for task in tasks:
+                waiting.append(storing.submit(deliver, self.worker.make(task, workspace, on_progress), {}))
+                while waiting and (waiting[0].done() or len(waiting) > _MAX_WAITING):
+                    waiting.popleft().result()
+            for future in waiting:
+                future.result()

@@ -1,0 +1,129 @@
+"""What a study will take, and its mistakes, found before any work and without the models' weights."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import median
+
+from padtone_engine.models.checkpoint import open_checkpoint
+from padtone_engine.spec.errors import AbsentError, PadtoneError
+from padtone_engine.spec.options import Condition
+from padtone_engine.spec.prompt_files import Prompt
+from padtone_engine.spec.request import Request, Settings
+from padtone_engine.spec.result import Provenance
+from padtone_engine.spec.scorers import MINI_CLIP, NONE, choose_scorers
+from padtone_engine.spec.spans import select
+from padtone_engine.spec.study import Study, Variant
+from padtone_engine.spec.sweep import Sweep, SweepPlan, plan_sweep
+from padtone_engine.spec.tokens import Tokens
+from padtone_engine.spec.wording import amount, duration
+from padtone_engine.workspace.store import Workspace
+
+# A photograph's PNG, and a result's rows and features.
+_PNG_BYTES_PER_PIXEL = 1.5
+_INDEX_BYTES = 16_000
+
+
+@dataclass(frozen=True)
+class Preview:
+    prompts: int
+    truncated: int  # the most on any of the models
+    padless: int
+    images: int
+    seconds: float | None  # None: a model has made no image in this workspace
+    disk_bytes: int
+    downloads: tuple[str, ...]  # the models that are not here, and the scorers that may not be
+    examples: tuple[Prompt, ...]
+
+    @property
+    def prompt_summary(self) -> str:
+        return f"{self.prompts:,} prompts, {self.truncated:,} truncated, {self.padless:,} with no pads"
+
+    @property
+    def cost(self) -> str:
+        time = (
+            "time unknown until the model has made an image here"
+            if self.seconds is None
+            else f"up to about {duration(self.seconds)}"
+        )
+        return f"{self.images:,} images, {time}, about {amount(self.disk_bytes)} of disk"
+
+
+def require_spans(condition: Condition, tokens: Tokens) -> None:
+    for part in condition.interventions:
+        select(part.span or "", tokens, strict=True)
+
+
+def plan_for(sweep: Sweep) -> SweepPlan:
+    checkpoint = open_checkpoint(sweep.options.model)
+    return plan_sweep(sweep, checkpoint.profile, checkpoint.plan(sweep.options.under(Condition())).tokens)
+
+
+def check_study(study: Study, prompts: Sequence[Prompt]) -> list[Settings]:
+    """Each variant's settings, if each condition can run on some prompt."""
+    return [_check_variant(study, variant, prompts) for variant in study.variants]
+
+
+def preview_study(study: Study, workspace: Workspace) -> Preview:
+    prompts = study.read_prompts()
+    settings, texts = check_study(study, prompts), [one.prompt for one in prompts]
+    checkpoints = [open_checkpoint(variant.options.model) for variant in study.variants]
+    misfits = [checkpoint.tokenizers.count_misfits(texts, study.length) for checkpoint in dict.fromkeys(checkpoints)]
+    each = study.images(len(prompts)) // len(settings)
+    paces = [_seconds(workspace, checkpoint.name, own) for checkpoint, own in zip(checkpoints, settings, strict=True)]
+    scorers = {name for model in study.model for name in choose_scorers(model, study.scorer, study.kid_features)}
+    return Preview(
+        prompts=len(prompts),
+        truncated=max(truncated for truncated, _ in misfits),
+        padless=max(padless for _, padless in misfits),
+        images=study.images(len(prompts)),
+        seconds=None if None in paces else each * sum(filter(None, paces)),
+        disk_bytes=sum(each * int(own.width * own.height * _PNG_BYTES_PER_PIXEL + _INDEX_BYTES) for own in settings),
+        downloads=tuple(
+            dict.fromkeys(
+                [*(one.name for one in checkpoints if one.needs_download), *sorted(scorers - {NONE, MINI_CLIP})]
+            )
+        ),
+        examples=tuple(prompts[:100]),
+    )
+
+
+def _check_variant(study: Study, variant: Variant, prompts: Sequence[Prompt]) -> Settings:
+    checkpoint = open_checkpoint(variant.options.model)
+    if study.lora_scales and not study.lora and checkpoint.profile.alpha is None:
+        raise PadtoneError(
+            f"LoRA scales need a LoRA, and {variant.options.model} has none of its own. Give one with lora."
+        )
+    settings = checkpoint.plan(variant.options).settings
+    for condition in study.arms:
+        options = variant.options.under(condition)
+        for prompt in prompts:
+            try:
+                require_spans(condition, checkpoint.plan(options.model_copy(update={"prompt": prompt.prompt})).tokens)
+                break
+            except AbsentError as error:
+                if prompt is prompts[-1]:
+                    raise PadtoneError(
+                        f"No prompt suits the condition {condition.label!r} on {variant.label}: {error}"
+                    ) from None
+            except PadtoneError as error:
+                raise PadtoneError(f"In the condition {condition.label!r} on {variant.label}: {error}") from None
+    return settings
+
+
+def _seconds(workspace: Workspace, model: str, settings: Settings) -> float | None:
+    """From the model's latest images, in proportion to steps and pixels."""
+    with workspace.index() as index:
+        rows = index.execute(
+            """SELECT request, provenance FROM history CROSS JOIN results USING (key)
+               WHERE json_extract(options, '$.model') = ? ORDER BY id DESC LIMIT 20""",
+            (model,),
+        ).fetchall()
+    paces = [
+        Provenance.model_validate_json(made).seconds / _work(Request.model_validate_json(asked).settings)
+        for asked, made in rows
+    ]
+    return median(paces) * _work(settings) if paces else None
+
+
+def _work(settings: Settings) -> int:
+    return settings.steps * settings.width * settings.height

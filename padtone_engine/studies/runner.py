@@ -1,0 +1,146 @@
+"""Runs a study to its end, or goes on with one: it makes what is planned and not yet in the workspace."""
+
+import json
+from collections.abc import Iterator
+from itertools import islice, product
+from pathlib import Path
+
+from padtone_engine.spec.options import MAX_SEED, Condition
+from padtone_engine.spec.prompt_files import Prompt
+from padtone_engine.spec.prompt_sets import prompts_to_average, usual_prompts
+from padtone_engine.spec.request import METHOD_VERSION, Settings, Weights
+from padtone_engine.spec.result import GENERATING, OnProgress, Progress, ignore
+from padtone_engine.spec.scorers import ScorerChoice, choose_scorers
+from padtone_engine.spec.study import Kind, Study, Variant, derived_seed
+from padtone_engine.statistics.report import Report, read_report
+from padtone_engine.studies.crew import Crew
+from padtone_engine.studies.keeper import Keeper
+from padtone_engine.studies.preview import check_study
+from padtone_engine.studies.worker import Job, Task
+from padtone_engine.workspace.ledger import Ledger, StudyRecord, VariantRecord, arm_ids, running
+from padtone_engine.workspace.store import Workspace
+
+# A task fills a device's batch, and is the most that an interruption loses.
+_TASK_PIXELS = 8 * 512**2
+_TASK_IMAGES = range(4, 33)
+
+
+class StudyRun:
+    """`go` can be interrupted and called again, and then loses no more than one task."""
+
+    def __init__(self, study: Study, workspace: Workspace, crew: Crew | None = None, kind: Kind = "study") -> None:
+        self._study, self._workspace, self._crew, self._kind = study, workspace, crew or Crew(), kind
+        self._prompts = study.read_prompts()
+        self._settings = check_study(study, self._prompts)
+        self.ledger: Ledger | None = None
+        self._keeper: Keeper | None = None
+        self._place = 0
+
+    def go(self, on_progress: OnProgress = ignore) -> Ledger:
+        with running(self._workspace, self._study.name):
+            self.ledger = ledger = self.ledger or self._begin(on_progress)
+            while self._place < len(ledger.record.variants):
+                self._run_variant(ledger, on_progress)
+                self._place, self._keeper = self._place + 1, None
+        return ledger
+
+    def _begin(self, on_progress: OnProgress) -> Ledger:
+        study, variants = self._study, []
+        for variant, settings in zip(study.variants, self._settings, strict=True):
+            weights, sources = self._crew.describe(variant.options, self._scorers(variant.options.model), on_progress)
+            for problem in sources.problems:
+                on_progress(Progress(f"{problem} The images are made without it.", is_warning=True))
+            arms = arm_ids(
+                self._workspace, [self._identity(variant, weights, settings, arm.condition) for arm in study.arms]
+            )
+            variants.append(
+                VariantRecord(
+                    label=variant.label,
+                    options=variant.options,
+                    weights=weights,
+                    settings=settings,
+                    sources=sources,
+                    arms=arms,
+                )
+            )
+        record = StudyRecord(
+            kind=self._kind,
+            study=study.model_copy(update={"prompts": None}),
+            prompts=len(self._prompts),
+            variants=tuple(variants),
+        )
+        return Ledger.begin(self._workspace, record, self._prompts)
+
+    def _run_variant(self, ledger: Ledger, on_progress: OnProgress) -> None:
+        variant, variants = ledger.record.variants[self._place], len(ledger.record.variants)
+        scorers = self._scorers(variant.options.model)
+        self._keeper = keeper = self._keeper or Keeper(
+            ledger, self._place, lambda: self._crew.worker.scorer(scorers, self._study.device)
+        )
+        keeper.score({}, tick=lambda done: on_progress(Progress("Scoring stored images", done)))
+        settled, keeper.delivered = ledger.settled(variant), 0
+        planned = len(self._prompts) * self._study.seeds * len(set(variant.arms))
+
+        def report(progress: Progress) -> None:
+            done = (self._place + min((len(settled) + keeper.delivered) / planned, 1)) / variants
+            on_progress(Progress(GENERATING, done) if progress.stage == GENERATING else progress)
+
+        if len(settled) < planned:
+            keeper.summarise()
+            self._crew.work(self._tasks(ledger, variant, settled, planned), self._workspace, keeper.deliver, report)
+        if keeper.delivered or (ledger.summary(self._place) or ("",))[0] != ledger.stamp(variant):
+            keeper.summarise()
+
+    def _tasks(
+        self, ledger: Ledger, variant: VariantRecord, settled: set[tuple[int, int, int]], planned: int
+    ) -> Iterator[Task]:
+        """Tasks are cut from the whole plan, so that each image has the same batch however the study is resumed."""
+        conditions = {arm: variant.options.under(one) for arm, one in zip(variant.arms, self._study.arms, strict=True)}
+        size = min(
+            max(_TASK_PIXELS // (variant.settings.width * variant.settings.height), _TASK_IMAGES[0]), _TASK_IMAGES[-1]
+        )
+        size -= size % len(conditions) * (len(conditions) <= size)
+        plan = product(range(self._study.seeds), ledger.prompts().items(), conditions)
+        ahead = planned - len(settled)
+        while chunk := list(islice(plan, size)):
+            jobs = [
+                Job(
+                    arm,
+                    number,
+                    replicate,
+                    conditions[arm].model_copy(update={"prompt": prompt.prompt, "seed": self._seed(prompt, replicate)}),
+                )
+                for replicate, (number, prompt), arm in chunk
+                if (arm, number, replicate) not in settled
+            ]
+            if jobs:
+                yield Task(jobs, variant.weights, self._scorers(variant.options.model), len(conditions) > size, ahead)
+                ahead -= len(jobs)
+
+    def _seed(self, prompt: Prompt, replicate: int) -> int:
+        base = self._study.seed
+        return (
+            (base + replicate) % (MAX_SEED + 1)
+            if self._kind == "sweep"
+            else derived_seed(base, prompt.prompt, replicate)
+        )
+
+    def _scorers(self, model: str) -> ScorerChoice:
+        return choose_scorers(model, self._study.scorer, self._study.kid_features)
+
+    def _identity(self, variant: Variant, weights: Weights, settings: Settings, condition: Condition) -> str:
+        """All that decides an arm's images, besides the prompt and the replicate."""
+        if any(part.fill == "mean" for part in condition.interventions):
+            averaged = prompts_to_average(condition.mean_of or usual_prompts(variant.options.model))[1]
+            condition = condition.model_copy(update={"mean_of": averaged})
+        parts = [part.model_dump(mode="json", exclude_none=True) for part in (weights, settings, condition)]
+        return json.dumps(
+            [METHOD_VERSION, self._study.seed, self._kind == "sweep", self._study.length == "prompt", parts],
+            sort_keys=True,
+        )
+
+
+def run_study(
+    study: Study, workspace: str | Path | None = None, on_progress: OnProgress = ignore, crew: Crew | None = None
+) -> Report:
+    return read_report(StudyRun(study, Workspace(workspace), crew).go(on_progress))

@@ -1,0 +1,89 @@
+"""The workspace's SQLite index: its format, and the steps from older formats to it."""
+
+import hashlib
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from padtone_engine.spec.errors import PadtoneError
+
+INDEX_NAME = "padtone.sqlite"
+# Step N takes format N to N + 1. A released step never changes.
+_STEPS = (
+    """
+    CREATE TABLE results (
+        key TEXT PRIMARY KEY, request TEXT NOT NULL, tokens TEXT NOT NULL, provenance TEXT NOT NULL,
+        thumbnail BLOB NOT NULL
+    );
+    CREATE TABLE history (
+        id INTEGER PRIMARY KEY, options TEXT NOT NULL, seed INTEGER NOT NULL, key TEXT NOT NULL REFERENCES results,
+        UNIQUE (options, seed, key)
+    )
+    """,
+    """
+    CREATE TABLE token_sets (digest TEXT PRIMARY KEY, tokens TEXT NOT NULL);
+    INSERT OR IGNORE INTO token_sets SELECT digest(tokens), tokens FROM results;
+    UPDATE results SET tokens = digest(tokens);
+    CREATE INDEX history_by_key ON history (key);
+    CREATE TABLE features (extractor TEXT NOT NULL, key TEXT NOT NULL, vector BLOB NOT NULL, UNIQUE (key, extractor));
+    CREATE TABLE studies (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, record TEXT NOT NULL, started REAL NOT NULL);
+    CREATE TABLE study_prompts (
+        study INTEGER NOT NULL REFERENCES studies, prompt INTEGER NOT NULL REFERENCES prompts, category TEXT,
+        position INTEGER NOT NULL, PRIMARY KEY (study, prompt)
+    ) WITHOUT ROWID;
+    CREATE TABLE prompts (id INTEGER PRIMARY KEY, text TEXT NOT NULL UNIQUE);
+    CREATE TABLE arms (id INTEGER PRIMARY KEY AUTOINCREMENT, identity TEXT NOT NULL UNIQUE);
+    CREATE TABLE items (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, arm INTEGER NOT NULL REFERENCES arms,
+        prompt INTEGER NOT NULL REFERENCES prompts, replicate INTEGER NOT NULL, seed INTEGER NOT NULL,
+        state TEXT NOT NULL, key TEXT REFERENCES results, reason TEXT, UNIQUE (arm, prompt, replicate)
+    );
+    CREATE INDEX items_by_key ON items (key);
+    CREATE TABLE scores (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, item INTEGER NOT NULL REFERENCES items, scorer TEXT NOT NULL,
+        clip_text REAL, clip_image REAL, pixels REAL NOT NULL, UNIQUE (item, scorer)
+    );
+    CREATE TABLE summaries (
+        study INTEGER NOT NULL REFERENCES studies, variant INTEGER NOT NULL, stamp TEXT NOT NULL, summary TEXT NOT NULL,
+        PRIMARY KEY (study, variant)
+    )
+    """,
+)
+FORMAT_VERSION = len(_STEPS)
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+@contextmanager
+def transaction(folder: Path) -> Iterator[sqlite3.Connection]:
+    """The journal is SQLite's default, because WAL fails on network folders."""
+    try:
+        with closing(sqlite3.connect(folder / INDEX_NAME, timeout=30)) as index, index:
+            yield index
+    except sqlite3.DatabaseError as error:
+        raise PadtoneError(f"Cannot use the workspace index {folder / INDEX_NAME}: {error}.") from error
+
+
+def bring_up_to_date(folder: Path) -> None:
+    """All steps or none are taken, even if several programs open the folder at once."""
+    with transaction(folder) as index:
+        if _version(index, folder) < FORMAT_VERSION:
+            index.create_function("digest", 1, digest)
+            index.execute("BEGIN IMMEDIATE")
+            for step in _STEPS[_version(index, folder) :]:
+                for statement in step.split(";"):
+                    index.execute(statement)
+            index.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+
+
+def _version(index: sqlite3.Connection, folder: Path) -> int:
+    version: int = index.execute("PRAGMA user_version").fetchone()[0]
+    if version > FORMAT_VERSION:
+        raise PadtoneError(
+            f"The workspace {folder} has format {version}, and this Padtone reads up to "
+            f"{FORMAT_VERSION}. Upgrade Padtone, or choose another workspace."
+        )
+    return version

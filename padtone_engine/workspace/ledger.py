@@ -1,0 +1,277 @@
+"""Which of a study's images are made, and their scores.
+
+An arm is one condition on one state of one model. Items belong to arms and not to studies, so a study that grows,
+or another that overlaps it, finds what is done, and results of different weights or settings cannot mix.
+"""
+
+import json
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Literal, NamedTuple
+
+from filelock import FileLock, Timeout
+
+from padtone_engine.spec.errors import PadtoneError
+from padtone_engine.spec.frozen import Frozen
+from padtone_engine.spec.options import Options
+from padtone_engine.spec.prompt_files import Prompt
+from padtone_engine.spec.request import Settings, Weights
+from padtone_engine.spec.scorers import Sources
+from padtone_engine.spec.study import Kind, Study
+from padtone_engine.workspace.index import digest
+from padtone_engine.workspace.store import Workspace
+
+State = Literal["done", "failed", "skipped"]
+# The items of :study's prompts and seeds, in the arms that the JSON list :arms holds.
+ITEMS = """json_each(:arms) AS chosen CROSS JOIN items ON items.arm = chosen.value AND items.replicate < :seeds
+    CROSS JOIN study_prompts ON study_prompts.study = :study AND study_prompts.prompt = items.prompt"""
+_PAIRED = f"""{ITEMS} CROSS JOIN items AS full ON full.arm = :full AND full.prompt = items.prompt
+    AND full.replicate = items.replicate AND full.state = 'done' AND items.state = 'done'"""
+
+
+class VariantRecord(Frozen):
+    label: str
+    options: Options
+    weights: Weights
+    settings: Settings
+    sources: Sources
+    arms: tuple[int, ...]  # in the order of the study's, so the full run is first
+
+
+class StudyRecord(Frozen):
+    kind: Kind
+    study: Study  # its prompts are in a table of their own
+    prompts: int
+    variants: tuple[VariantRecord, ...]
+
+    @property
+    def images(self) -> int:
+        return self.study.images(self.prompts)
+
+
+class Item(NamedTuple):
+    arm: int
+    prompt: int
+    replicate: int
+    seed: int
+    state: State
+    key: str | None = None
+    reason: str | None = None
+
+
+class Unscored(NamedTuple):
+    item: int
+    prompt: str
+    key: str
+    full_key: str
+
+
+class Scored(NamedTuple):
+    id: int
+    arm: int
+    prompt: int
+    replicate: int
+    category: str | None
+    key: str
+    full_key: str
+    clip_text: float | None
+    clip_image: float | None
+    pixels: float
+    full_clip_text: float | None
+
+
+def study_names(workspace: Workspace, kinds: Sequence[Kind] = ("study",)) -> list[str]:
+    """The one that was started last comes last."""
+    with workspace.index() as index:
+        rows = index.execute("SELECT name, json_extract(record, '$.kind') FROM studies ORDER BY started").fetchall()
+    return [name for name, kind in rows if kind in kinds]
+
+
+@contextmanager
+def running(workspace: Workspace, name: str) -> Iterator[None]:
+    """The system frees the lock when its process ends, however that happens."""
+    lock = FileLock(workspace.folder / "locks" / digest(name)[:32])
+    try:
+        lock.acquire(timeout=0.3)  # a reader holds it for an instant to see whether it is held
+    except Timeout:
+        raise PadtoneError(f"The study {name!r} is already running in {workspace.folder}.") from None
+    except OSError as error:
+        raise PadtoneError(f"Cannot lock {lock.lock_file}: {error.strerror}.") from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def arm_ids(workspace: Workspace, identities: Sequence[str]) -> tuple[int, ...]:
+    rows = [(digest(identity),) for identity in identities]
+    with workspace.index() as index:
+        index.executemany("INSERT OR IGNORE INTO arms (identity) VALUES (?)", rows)
+        return tuple(index.execute("SELECT id FROM arms WHERE identity = ?", row).fetchone()[0] for row in rows)
+
+
+class Ledger:
+    """One study's part of the index."""
+
+    def __init__(self, workspace: Workspace, name: str) -> None:
+        self.workspace, self.name = workspace, name
+        with workspace.index() as index:
+            row = index.execute("SELECT id, record FROM studies WHERE name = ?", (name,)).fetchone()
+        if row is None:
+            raise PadtoneError(f"{workspace.folder} has no study {name!r}.")
+        self.id: int = row[0]
+        self.record = StudyRecord.model_validate_json(row[1])
+
+    @classmethod
+    def begin(cls, workspace: Workspace, record: StudyRecord, prompts: Sequence[Prompt]) -> "Ledger":
+        """A study of this name that the new one does not contain is kept, under another name."""
+        name, names = record.study.name, study_names(workspace, ("study", "audit", "sweep"))
+        earlier = cls(workspace, name) if name in names else None
+        is_kept = earlier and record.kind == "study" and not earlier._is_within(record, prompts)
+        with workspace.index() as index:
+            if is_kept:
+                spare = next(new for n in range(1, len(names) + 1) if (new := f"{name}, earlier {n}") not in names)
+                index.execute("UPDATE studies SET name = ? WHERE name = ?", (spare, name))
+            (study,) = index.execute(
+                """INSERT INTO studies (name, record, started) VALUES (?, ?, ?) ON CONFLICT (name)
+                   DO UPDATE SET record = excluded.record, started = excluded.started RETURNING id""",
+                (name, record.model_dump_json(exclude_defaults=True), time.time()),
+            ).fetchone()
+            index.executemany("INSERT OR IGNORE INTO prompts (text) VALUES (?)", [(one.prompt,) for one in prompts])
+            index.execute("DELETE FROM study_prompts WHERE study = ?", (study,))
+            index.executemany(
+                "INSERT INTO study_prompts SELECT ?, id, ?, ? FROM prompts WHERE text = ?",
+                [(study, one.category, position, one.prompt) for position, one in enumerate(prompts)],
+            )
+        return cls(workspace, name)
+
+    @property
+    def is_running(self) -> bool:
+        lock = FileLock(self.workspace.folder / "locks" / digest(self.name)[:32])
+        try:
+            with lock.acquire(blocking=False):
+                return False
+        except OSError as error:  # a folder that cannot be written to has no study running in it
+            return isinstance(error, Timeout)
+
+    def scope(self, variant: VariantRecord, arms: Iterable[int] | None = None) -> dict[str, object]:
+        """The parameters of ITEMS."""
+        chosen = json.dumps(list(dict.fromkeys(variant.arms if arms is None else arms)))
+        return {
+            "study": self.id,
+            "seeds": self.record.study.seeds,
+            "arms": chosen,
+            "full": variant.arms[0],
+            "scorer": variant.sources.key,
+        }
+
+    def prompts(self) -> dict[int, Prompt]:
+        with self.workspace.index() as index:
+            rows = index.execute(
+                "SELECT id, text, category FROM study_prompts JOIN prompts ON id = prompt WHERE study = ? ORDER BY position",
+                (self.id,),
+            ).fetchall()
+        return {number: Prompt(prompt=text, category=category) for number, text, category in rows}
+
+    def definition(self) -> Study:
+        """The study as it ran, with its prompts written out, so that it can go on without their file."""
+        prompts = tuple(one if one.category else one.prompt for one in self.prompts().values())
+        return self.record.study.model_copy(
+            update={"name": self.name, "prompts": prompts, "column": None, "first": None}
+        )
+
+    def settled(self, variant: VariantRecord) -> set[tuple[int, int, int]]:
+        """The arm, prompt and replicate of all that need not run again."""
+        with self.workspace.index() as index:
+            query = f"SELECT arm, items.prompt, replicate FROM {ITEMS} WHERE state != 'failed'"
+            return set(index.execute(query, self.scope(variant)))
+
+    def add(self, items: Iterable[Item]) -> None:
+        with self.workspace.index() as index:
+            index.executemany(
+                """INSERT INTO items (arm, prompt, replicate, seed, state, key, reason) VALUES (?, ?, ?, ?, ?, ?, ?)
+                   ON CONFLICT (arm, prompt, replicate) DO UPDATE
+                   SET state = excluded.state, key = excluded.key, reason = excluded.reason WHERE state != 'done'""",
+                items,
+            )
+
+    def mark_lost(self, keys: Iterable[str]) -> None:
+        with self.workspace.index() as index:
+            rows = [(key,) for key in keys]
+            index.executemany("DELETE FROM scores WHERE item IN (SELECT id FROM items WHERE key = ?)", rows)
+            index.executemany("UPDATE items SET state = 'failed', reason = 'Its file is lost.' WHERE key = ?", rows)
+
+    def counts(self, variant: VariantRecord) -> dict[tuple[int, State, str | None], int]:
+        """By arm, state and category."""
+        with self.workspace.index() as index:
+            query = f"SELECT arm, state, category, count(*) FROM {ITEMS} GROUP BY 1, 2, 3"
+            return {
+                (arm, state, category): count
+                for arm, state, category, count in index.execute(query, self.scope(variant))
+            }
+
+    def unscored(self, variant: VariantRecord, prompts: Iterable[int] | None = None) -> list[Unscored]:
+        """Images that have their full run and no scores yet, that run before its pairs."""
+        only = "" if prompts is None else "AND items.prompt IN (SELECT value FROM json_each(:prompts))"
+        with self.workspace.index() as index:
+            rows = index.execute(
+                f"""SELECT items.id, text, items.key, full.key FROM {_PAIRED} JOIN prompts ON prompts.id = items.prompt
+                    WHERE NOT EXISTS (SELECT 1 FROM scores WHERE item = items.id AND scorer = :scorer) {only}
+                    ORDER BY items.replicate, position, items.arm != :full""",
+                self.scope(variant) | {"prompts": json.dumps(list(prompts or ()))},
+            )
+            return [Unscored(*row) for row in rows]
+
+    def add_scores(self, variant: VariantRecord, rows: Iterable[tuple[int, float | None, float | None, float]]) -> None:
+        with self.workspace.index() as index:
+            index.executemany(
+                "INSERT OR IGNORE INTO scores (scorer, item, clip_text, clip_image, pixels) VALUES (?, ?, ?, ?, ?)",
+                [(variant.sources.key, *row) for row in rows],
+            )
+
+    def scored(self, variant: VariantRecord, after: int = 0) -> list[Scored]:
+        """In the order of their scoring, from the score `after`."""
+        with self.workspace.index() as index:
+            rows = index.execute(
+                f"""SELECT own.id, items.arm, items.prompt, items.replicate, category, items.key, full.key,
+                        own.clip_text, own.clip_image, own.pixels, other.clip_text
+                    FROM {_PAIRED} CROSS JOIN scores AS own ON own.item = items.id AND own.scorer = :scorer
+                    CROSS JOIN scores AS other ON other.item = full.id AND other.scorer = :scorer
+                    WHERE own.id > :after ORDER BY own.id""",
+                self.scope(variant) | {"after": after},
+            )
+            return [Scored(*row) for row in rows]
+
+    def stamp(self, variant: VariantRecord) -> str:
+        """Changes with anything that a summary of the variant depends on."""
+        with self.workspace.index() as index:
+            counts = index.execute(
+                f"""SELECT count(*), total(state = 'done'), count(scores.id), max(scores.id),
+                        (SELECT group_concat(prompt || ifnull(category, '')) FROM study_prompts WHERE study = :study)
+                    FROM {ITEMS} LEFT JOIN scores ON item = items.id AND scorer = :scorer""",
+                self.scope(variant),
+            ).fetchone()
+        return digest(repr((counts, variant, self.name, self.record.study.arms, self.record.study.seeds)))
+
+    def summary(self, place: int) -> tuple[str, str] | None:
+        """The stamp and text of the variant's stored summary."""
+        with self.workspace.index() as index:
+            query = "SELECT stamp, summary FROM summaries WHERE study = ? AND variant = ?"
+            row: tuple[str, str] | None = index.execute(query, (self.id, place)).fetchone()
+        return row
+
+    def keep_summary(self, place: int, stamp: str, summary: str) -> None:
+        with self.workspace.index() as index:
+            index.execute("INSERT OR REPLACE INTO summaries VALUES (?, ?, ?, ?)", (self.id, place, stamp, summary))
+
+    def _is_within(self, record: StudyRecord, prompts: Sequence[Prompt]) -> bool:
+        own, new = ({arm for variant in one.variants for arm in variant.arms} for one in (self.record, record))
+        if not any(self.counts(variant) for variant in self.record.variants):
+            return True
+        texts = {one.prompt for one in prompts}
+        return (
+            own <= new
+            and self.record.study.seeds <= record.study.seeds
+            and all(one.prompt in texts for one in self.prompts().values())
+        )

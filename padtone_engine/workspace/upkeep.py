@@ -1,0 +1,70 @@
+"""How much room a workspace takes, and how to get it back."""
+
+import json
+import os
+from contextlib import ExitStack, suppress
+from typing import get_args
+
+from padtone_engine.spec.options import Options
+from padtone_engine.spec.study import Kind
+from padtone_engine.workspace.index import INDEX_NAME
+from padtone_engine.workspace.ledger import ITEMS, Ledger, running, study_names
+from padtone_engine.workspace.store import Workspace
+
+
+def disk_use(workspace: Workspace) -> dict[str, int]:
+    use = {"images": 0, "attention": 0, "index": (workspace.folder / INDEX_NAME).stat().st_size}
+    for part in ("images", "attention"):
+        for folder in (workspace.folder / part).glob("??"):
+            with suppress(OSError), os.scandir(folder) as files:  # a file may be renamed under the scan
+                use[part] += sum(file.stat().st_size for file in files)
+    return use
+
+
+def delete_history(workspace: Workspace, options: Options | None = None) -> None:
+    """One entry of the history, or all. An image that a study also has stays."""
+    asked = options and options.model_dump_json(exclude={"seed"}, exclude_none=True)
+    with workspace.index() as index:
+        rows = index.execute(
+            "DELETE FROM history WHERE ifnull(?, options) = options RETURNING key", (asked,)
+        ).fetchall()
+    _delete_unused(workspace, [key for (key,) in rows])
+
+
+def delete_study(workspace: Workspace, name: str) -> None:
+    """An image that the history or another study also has stays."""
+    with ExitStack() as locks:
+        names = study_names(workspace, get_args(Kind))
+        for each in names:  # one that is running may be about to use what would be deleted
+            locks.enter_context(running(workspace, each))
+        doomed, others = Ledger(workspace, name), [Ledger(workspace, other) for other in names if other != name]
+        with workspace.index() as index:
+            index.execute("CREATE TEMP TABLE kept (id INTEGER PRIMARY KEY)")
+            for ledger in others:
+                for variant in ledger.record.variants:
+                    index.execute(f"INSERT OR IGNORE INTO kept SELECT items.id FROM {ITEMS}", ledger.scope(variant))
+            index.execute("DELETE FROM scores WHERE item NOT IN kept")
+            keys = [key for (key,) in index.execute("DELETE FROM items WHERE id NOT IN kept RETURNING key") if key]
+            for table, column in (("summaries", "study"), ("study_prompts", "study"), ("studies", "id")):
+                index.execute(f"DELETE FROM {table} WHERE {column} = ?", (doomed.id,))
+            index.execute("DELETE FROM prompts WHERE id NOT IN (SELECT prompt FROM study_prompts)")
+        _delete_unused(workspace, keys)
+
+
+def _delete_unused(workspace: Workspace, keys: list[str]) -> None:
+    with workspace.index() as index:
+        gone = index.execute(
+            """DELETE FROM results WHERE key IN (SELECT value FROM json_each(?))
+               AND NOT EXISTS (SELECT 1 FROM history WHERE history.key = results.key)
+               AND NOT EXISTS (SELECT 1 FROM items WHERE items.key = results.key) RETURNING key""",
+            (json.dumps(keys),),
+        ).fetchall()
+        index.executemany("DELETE FROM features WHERE key = ?", gone)
+        index.execute("DELETE FROM token_sets WHERE digest NOT IN (SELECT tokens FROM results)")
+    for (key,) in gone:
+        for path in (workspace.image_path(key), workspace.attention_path(key)):
+            path.unlink(missing_ok=True)
+    with workspace.index() as index:
+        free, pages = (index.execute(f"PRAGMA {name}").fetchone()[0] for name in ("freelist_count", "page_count"))
+        if 2 * free > pages:
+            index.execute("VACUUM")

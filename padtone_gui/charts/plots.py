@@ -1,0 +1,90 @@
+"""Bars, lines and dots."""
+
+import numpy as np
+import pyqtgraph
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QColor
+
+from padtone_engine.export.charts import Bars, Lines, Plot, Series, ink
+from padtone_gui.charts.canvas import Canvas
+from padtone_gui.theme import DARK, theme_of
+
+_REACH = 12  # pixels
+
+
+class PlotCanvas(Canvas):
+    point_clicked = Signal(int, str)  # the series, and the point's key
+
+    def draw(self) -> None:
+        chart, plot = self.chart, self.plot
+        assert isinstance(chart, Plot)
+        plot.clear()
+        for series in chart.series:
+            colour = QColor(ink(series.ink, dark=theme_of(self) is DARK))
+            known = ~np.isnan(series.y)
+            x, y = series.x[known], series.y[known]
+            ends = None if series.low is None or series.high is None else (series.low[known], series.high[known])
+            if not len(x):
+                continue
+            if isinstance(chart, Bars):
+                plot.addItem(
+                    pyqtgraph.BarGraphItem(x=x, y0=0, y1=y, width=chart.width, brush=colour, pen=pyqtgraph.mkPen(None))
+                )
+                for pen in (
+                    (pyqtgraph.mkPen(theme_of(self).window, width=4), pyqtgraph.mkPen(theme_of(self).text, width=2))
+                    if ends
+                    else ()
+                ):
+                    plot.addItem(
+                        pyqtgraph.PlotCurveItem(
+                            x.repeat(2), np.column_stack(ends or ()).ravel(), connect="pairs", pen=pen
+                        )
+                    )
+            elif isinstance(chart, Lines):
+                plot.addItem(pyqtgraph.PlotCurveItem(x, y, pen=pyqtgraph.mkPen(colour, width=2), antialias=True))
+                if ends:
+                    colour.setAlpha(55)
+                    plot.addItem(
+                        pyqtgraph.FillBetweenItem(*(pyqtgraph.PlotCurveItem(x, end) for end in ends), brush=colour)
+                    )
+            else:
+                colour.setAlpha(190)
+                plot.addItem(pyqtgraph.ScatterPlotItem(x, y, size=5, pen=None, brush=colour))
+        room = max(10, (self.width() - 50) // max(len(chart.ticks), 1) - 3)
+        ticks = [
+            (x, self.fontMetrics().elidedText(" ".join(text.split()), Qt.TextElideMode.ElideRight, room))
+            for x, text in chart.ticks
+        ]
+        self.label_axis("bottom", "", ticks or None)
+        self.label_axis("left", "", None)
+        plot.getAxis("left").setStyle(maxTickLevel=1)
+        plot.getAxis("bottom").setStyle(maxTickLevel=0)
+        plot.enableAutoRange()
+        if ticks and not chart.has_legend:
+            plot.setXRange(ticks[0][0] - 0.5, ticks[-1][0] + 0.5, padding=0)
+
+    def point_at(self, x: float, y: float, *, clicked: bool) -> None:
+        chart = self.chart
+        assert isinstance(chart, Plot)
+        across, up = self.plot.vb.viewPixelSize()
+        nearest: list[tuple[float, int, int]] = []
+        for number, series in enumerate(chart.series):
+            distances = np.hypot((series.x - x) / across, (series.y - y) / up * (not isinstance(chart, Bars)))
+            if not np.isnan(distances).all():
+                nearest.append((float(np.nanmin(distances)), number, int(np.nanargmin(distances))))
+        distance, number, index = min(nearest, default=(np.inf, 0, 0))
+        if distance > (max(chart.width / across / 2, 2) if isinstance(chart, Bars) else _REACH):
+            self.read_out.emit("")
+            return
+        series = chart.series[number]
+        self.read_out.emit(_described(series, index, chart.x_label))
+        if clicked:
+            self.point_clicked.emit(number, series.keys[index] if series.keys else "")
+
+
+def _described(series: Series, index: int, x_label: str) -> str:
+    interval = (
+        "" if series.low is None or series.high is None else f" [{series.low[index]:.3f}, {series.high[index]:.3f}]"
+    )
+    place = f", “{series.keys[index]}”" if series.keys else f", {x_label} {series.x[index]:.0f}" * bool(x_label)
+    return f"{series.name}: {series.y[index]:.3f}{interval.replace(' [nan, nan]', '')}{place}"

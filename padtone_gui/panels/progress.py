@@ -1,0 +1,53 @@
+"""The button that starts and stops a long job, with its progress and time left."""
+
+from collections.abc import Callable
+
+from PySide6.QtWidgets import QProgressBar, QWidget
+
+from padtone_gui.engine.errand import Errand
+from padtone_gui.widgets import Line, button, in_a_row
+
+
+class JobBar(QWidget):
+    def __init__(self, errand: Errand, verb: str, tip: str, start: Callable[[], None], stop: str = "Stop") -> None:
+        super().__init__()
+        self._errand, self._stop = errand, stop
+        self.verb, self.problem, self._idle = verb, "", ""
+
+        def toggle() -> None:
+            self.problem = ""
+            (errand.cancel if errand.activity else start)()
+
+        self.button = button(verb, tip, toggle)
+        self.button.setObjectName("primary")
+        self.text, self.warning, self._bar = Line("muted"), Line("note"), QProgressBar(textVisible=False)
+        self._bar.setFixedWidth(110)
+        self._bar.setAccessibleName("Progress")
+        layout = in_a_row(self.button, self._bar, self.text, self.warning, stretching=self.text)
+        layout.setStretchFactor(self.warning, 1)
+        layout.setContentsMargins(0, 0, 0, 0)
+        self.setLayout(layout)
+        errand.moved.connect(self._refresh)
+        errand.failed.connect(self.fail)
+        self._refresh()
+
+    def say(self, text: str) -> None:
+        """For when no job is running."""
+        self._idle = text
+        self._refresh()
+
+    def fail(self, problem: str) -> None:
+        self.problem = problem
+        self._refresh()
+
+    def _refresh(self) -> None:
+        activity = self._errand.activity
+        self.button.setText(self._stop if activity else self.verb)
+        self._bar.setVisible(activity is not None)
+        self.warning.say(self.problem)
+        self.warning.setVisible(bool(self.problem))
+        self.text.setVisible(not self.problem)
+        self.text.say(activity.text if activity else self._idle)
+        if activity:
+            self._bar.setRange(0, 0 if activity.done is None else 1000)
+            self._bar.setValue(round(1000 * (activity.done or 0)))

@@ -1,0 +1,117 @@
+"""The grid, over the statistics of its conditions on example prompts."""
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QFileDialog, QInputDialog, QSplitter, QVBoxLayout, QWidget
+
+from padtone_engine.spec.errors import PadtoneError
+from padtone_engine.spec.scorers import MINI_CLIP, NONE, OPENAI_CLIP
+from padtone_engine.spec.study import Study
+from padtone_gui.controller import Controller
+from padtone_gui.dialogs.export import Exporter
+from padtone_gui.engine import questions
+from padtone_gui.engine.errand import SHORT_STUDY, Errand
+from padtone_gui.engine.messages import RunStudy
+from padtone_gui.panels.grid import Grid
+from padtone_gui.panels.progress import JobBar
+from padtone_gui.panels.statistics import StatisticsPanel
+from padtone_gui.picture import Lens
+from padtone_gui.scoring import Scoring
+from padtone_gui.watch import WorkspaceWatch
+from padtone_gui.widgets import Line, Picker, button, in_a_row, spaced
+
+_EMPTY = "Means, intervals and KID need at least 3 prompts. “Run examples” runs the columns above on a set of them."
+_SCORERS = {None: "Usual scorer", MINI_CLIP: MINI_CLIP, OPENAI_CLIP: OPENAI_CLIP, NONE: "No scorer"}
+_OTHER_SCORERS = {"?name": "Another open_clip name…", "?folder": "An open_clip folder…"}
+
+
+class ImagesTab(QSplitter):
+    def __init__(
+        self, controller: Controller, scoring: Scoring, lens: Lens, exporter: Exporter, watch: WorkspaceWatch
+    ) -> None:
+        super().__init__(Qt.Orientation.Vertical)
+        self._controller, self._scoring = controller, scoring
+        self._started: str | None = None  # the examples that were last run here
+        self.grid = Grid(controller, scoring, lens)
+        self.running, self._reading = Errand(controller.generator, self, SHORT_STUDY), Errand(controller.analyst, self)
+        self._reading.answered.connect(self._show_studies)
+        self.examples = JobBar(
+            self.running, "Run examples", "Run the grid's conditions over example prompts (Ctrl+R)", self.run_examples
+        )
+        self.statistics = StatisticsPanel(controller, exporter, _EMPTY)
+        self.scorer, self.scale = Picker("Scorer", "The CLIP model that scores images", _SCORERS), Line("muted")
+        self.scorer.picked.connect(self._pick_scorer)
+        self.allow = button("Load scorer", "Load the scorer, and download it if it is not here", scoring.allow)
+
+        lower = QWidget()
+        layout = spaced(QVBoxLayout(lower), 4)
+        layout.setContentsMargins(0, 0, 0, 0)
+        row = in_a_row(self.examples, self.scale, self.allow, self.scorer, stretching=self.examples)
+        row.setStretchFactor(self.scale, 1)
+        layout.addLayout(row)
+        layout.addWidget(self.statistics, 1)
+        self.addWidget(self.grid)
+        self.addWidget(lower)
+        self.setCollapsible(0, False)
+        self.reset_sizes()
+        scoring.changed.connect(self._show_scorer)
+        controller.changed.connect(self._mark_stale)
+        controller.workspace_changed.connect(self._forget)
+        watch.changed.connect(self._read)
+
+    def reset_sizes(self) -> None:
+        self.setSizes([7000, 3000] if self.statistics.report else [10000, 1])
+
+    def run_examples(self) -> None:
+        study = self._current()
+        if study is None or not self._controller.is_ready:
+            self.examples.fail("The grid cannot run yet; the notice above says why.")
+        elif self._scoring.awaits_consent:
+            self.examples.fail("Load the scorer first, or choose none.")
+        else:
+            self._started = study.name
+            self.examples.fail("")
+            self.running.start(RunStudy(self._controller.workspace, study))
+            if self.sizes()[1] < 0.36 * self.height():
+                self.setSizes([5600, 4400])
+
+    def _current(self) -> Study | None:
+        try:
+            return self._controller.experiment.examples()
+        except PadtoneError:
+            return None
+
+    def _read(self) -> None:
+        if self._started:
+            self._reading.ask_again(questions.studies, self._controller.workspace, self._started)
+
+    def _forget(self) -> None:
+        self.running.cancel()
+        self._reading.cancel()
+        self._started = None
+        self.statistics.show_report(None)
+
+    def _show_studies(self, studies: questions.Studies) -> None:
+        report, current = studies.report, self._current()
+        self.statistics.show_report(report, stale=bool(report and (not current or current.name != report.name)))
+
+    def _mark_stale(self) -> None:
+        if self.statistics.report:
+            self._show_studies(questions.Studies([], self.statistics.report))
+
+    def _show_scorer(self) -> None:
+        chosen = self._controller.experiment.scorer
+        self.scorer.offer(_SCORERS | ({} if chosen in _SCORERS else {chosen: str(chosen)}) | _OTHER_SCORERS)
+        self.scorer.show_value(chosen)
+        self.scale.say(self._scoring.status)
+        self.allow.setVisible(self._scoring.awaits_consent or bool(self._scoring.problem))
+
+    def _pick_scorer(self, name: str | None) -> None:
+        if name == "?folder":
+            name = QFileDialog.getExistingDirectory(self, "Choose an open_clip folder")
+        elif name == "?name":
+            name = QInputDialog.getText(self, "Scorer", "MODEL/TAG, such as ViT-B-32/laion2b_s34b_b79k, or hf-hub:ID:")[
+                0
+            ].strip()
+        if name != "":
+            self._controller.change(scorer=name)
+        self._show_scorer()

@@ -1,0 +1,1 @@
+"""A regular package, since a dependency installs a `tests` of its own that would shadow a namespace."""

@@ -1,0 +1,126 @@
+"""Caches, resuming, batches and skipped rows change no image, and do save the work that they are for."""
+
+from random import Random
+
+import pytest
+import torch
+
+from padtone_engine import Engine, Focus
+from padtone_engine.generation import denoising, holder, pace
+from padtone_engine.generation.holder import ModelHolder
+from tests.support.images import gap
+from tests.support.loras import save_lora
+from tests.support.subjects import PROMPT, Subject, is_pad
+
+SPANS = ["pads", "prompt", '"red"', "all", "2:9", "pads[0:50%]"]
+
+
+def random_request(rng, subjects, loras):
+    subject = rng.choice(subjects)
+    condition = {
+        rng.choice(["keep", "replace"]): rng.choice(SPANS),
+        "level": rng.choice(["encoder", "diffusion", "diffusion"]),
+    }
+    if condition["level"] == "diffusion":
+        condition |= {"blocks": rng.choice([None, "1:", "2", ":2"]), "during": rng.choice([None, "1:", "2", ":1"])}
+    condition |= rng.choice([{}, {}, {"fill": "zeros"}, {"swap": "a red tree"}])
+    lora = [f"{loras[subject]}:{rng.choice([0.5, 1, 1, 1])}"] if subject in loras else []
+    return subject.options(seed=rng.choice([1, 1, 2]), lora=lora, **rng.choice([{}, condition, condition, condition]))
+
+
+@pytest.mark.parametrize("budget_share", [0.25, 1e-6, 0])
+def test_random_sequences_of_requests_equal_the_plain_path(tiny, tmp_path, monkeypatch, budget_share):
+    subjects = [Subject(tiny(name), tmp_path / "unused") for name in ("flux-dev", "sd3.5", "klein-base", "sd1")]
+    loras = {subject: save_lora(subject, tmp_path / f"lora {index}") for index, subject in enumerate(subjects[::3])}
+    rng, plain_models = Random(budget_share), ModelHolder()
+    runs = [[random_request(rng, [subject], loras) for _ in range(9)] for subject in (*subjects, subjects[0])]
+
+    def plain(options, number):
+        """With nothing remembered; capturing attention rules out every shortcut."""
+        if plain_models._loaded:
+            plain_models._loaded.rescale(plain_models._loaded.wanted)
+        return (
+            Engine(tmp_path / f"plain {number}", plain_models).generate(options, attention=Focus(block=0, head=0)).image
+        )
+
+    expected = [
+        [plain(options, f"{run} {place}") for place, options in enumerate(asked)] for run, asked in enumerate(runs)
+    ]
+    monkeypatch.setattr(holder, "_DONOR_SHARE_OF_FREE_MEMORY", budget_share)
+    monkeypatch.setattr(denoising, "_WORTH_LEAVING_OUT", 1)
+    engine = Engine(tmp_path / "fast")
+    for asked, images in zip(runs, expected, strict=True):
+        made = (
+            [engine.generate(options) for options in asked[:4]]
+            + engine.generate_together(asked[4:8])
+            + [engine.generate(asked[8])]
+        )
+        assert max(gap(result.image, image) for result, image in zip(made, images, strict=True)) <= 1
+
+
+@pytest.fixture
+def counted(tiny, tmp_path):
+    """A FLUX whose full and clean runs are made, and the rows that each later block runs on."""
+    subject, rows = Subject(tiny("flux-schnell"), tmp_path), []
+    subject.image(), subject.image(keep="none")
+    model = subject.engine.models._loaded.model
+    for site in model.sites(1):
+        site.module.attn.to_q.register_forward_pre_hook(lambda _, args: rows.append(args[0].shape[:2]))
+    return subject, rows, len(model.sites(1))
+
+
+def test_a_further_span_costs_one_run_and_a_window_only_what_follows_its_start(counted):
+    subject, rows, blocks = counted
+    subject.image(replace="2", level="diffusion")
+    assert len(rows) == 3 * blocks
+    rows.clear()
+    subject.image(replace="2", level="diffusion", blocks="2", during="1")
+    assert len(rows) == 2 * blocks - 2
+
+
+def test_overwritten_rows_are_left_out_and_the_image_is_the_references(counted, monkeypatch):
+    subject, rows, _ = counted
+    monkeypatch.setattr(denoising, "_WORTH_LEAVING_OUT", 1)
+    subject.image(replace="0", level="diffusion")
+    whole = rows[-1][1] + 1
+    image = subject.image(keep="pads", level="diffusion")
+    assert rows[-1][1] == whole - len(subject.reference.cells(PROMPT, is_pad))
+    assert gap(image, subject.reference.image(PROMPT, "keep", is_pad, False, level="diffusion", clean="empty")) <= 1
+
+
+def test_a_batch_shares_calls_of_the_denoiser(counted):
+    subject, rows, blocks = counted
+    subject.engine.generate_together([subject.options(seed=seed) for seed in range(20, 25)])
+    assert [shape[0] for shape in rows] == [5] * 3 * blocks
+
+
+@pytest.mark.parametrize("name", ["flux-dev", "sd3.5", "klein"])
+def test_compiled_blocks_patch_mask_and_capture_without_compiling_again(tiny, tmp_path, monkeypatch, name):
+    plain, compiled, graphs = Subject(tiny(name), tmp_path / "a"), Subject(tiny(name), tmp_path / "b"), []
+    conditions = [
+        {},
+        {"keep": "pads", "level": "diffusion"},
+        {"replace": "2:5", "level": "diffusion", "blocks": "1:"},
+        {"replace": "3", "fill": "mask"},
+    ]
+    expected = [plain.engine.generate(plain.options(**one), attention=Focus()) for one in conditions]
+    real_compile = torch.compile
+    # The graphs are traced as on a GPU, and then run as they are.
+    monkeypatch.setattr(
+        torch,
+        "compile",
+        lambda function, **_: real_compile(
+            function, dynamic=False, backend=lambda graph, _: graphs.append(graph) or graph
+        ),
+    )
+    monkeypatch.setattr(pace.Pace, "compiles", lambda *_: True)
+    denoising._compiled_forward.cache_clear()
+    torch.compiler.reset()
+    for condition, wanted in zip(conditions, expected, strict=True):
+        count = len(graphs)
+        result = compiled.engine.generate(compiled.options(**condition), attention=Focus())
+        assert result.provenance.compiled and gap(result.image, wanted.image) <= 1
+        assert abs(result.attention.maps - wanted.attention.maps).max() < 1e-4
+        assert len(graphs) == count or not condition
+    assert 0 < len(graphs) <= 3
+    denoising._compiled_forward.cache_clear()
