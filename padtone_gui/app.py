@@ -6,13 +6,25 @@ import signal
 import sys
 from pathlib import Path
 
+from padtone_engine.spec.errors import PadtoneError
 from padtone_gui.startup import explain_qt_failure
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="padtone-gui", description="Open the Padtone workstation.")
     parser.add_argument("workspace", nargs="?", type=Path, help="the folder that keeps results")
-    workspace = parser.parse_args().workspace
+    parser.add_argument(
+        "--install-launcher", action="store_true", help="add Padtone to a Linux desktop's menu, and exit"
+    )
+    arguments = parser.parse_args()
+    if arguments.install_launcher:
+        from padtone_gui.launcher import install_launcher
+
+        try:
+            print("Wrote", *install_launcher(), sep="\n  ")
+        except PadtoneError as error:
+            sys.exit(f"Error: {error}")
+        return
     try:
         from PySide6.QtCore import QtMsgType, qInstallMessageHandler
         from PySide6.QtWidgets import QApplication
@@ -38,17 +50,17 @@ def main() -> None:
     from PySide6.QtCore import QSettings
     from PySide6.QtGui import QIcon
 
-    from padtone_engine.spec.resources import RESOURCES
+    from padtone_engine.spec.resources import PACKAGING
     from padtone_gui.log import start_log
     from padtone_gui.window import Window
 
     start_log()
     app.setDesktopFileName("padtone")
-    app.setWindowIcon(QIcon(str(RESOURCES / "icon.svg")))
+    app.setWindowIcon(QIcon(str(PACKAGING / "padtone.svg")))
 
     # A collection on an engine thread would destroy widgets there, so collect only on this one.
     _collector = GarbageCollector()
-    window = Window(workspace, QSettings())
+    window = Window(arguments.workspace, QSettings())
     signal.signal(signal.SIGINT, lambda *_: window.close())
     window.show()
     sys.exit(app.exec())

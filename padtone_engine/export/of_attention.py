@@ -68,6 +68,16 @@ def site_shares(view: AttentionView) -> Maps:
 
 def side_by_side(first: AttentionView, second: AttentionView, rows: list[int], scale: Scale) -> tuple[Maps, Maps]:
     """The two on one scale, and the first minus the second."""
+    if (
+        len(
+            {
+                (view.result.options.prompt, view.result.options.seed, view.result.request.weights)
+                for view in (first, second)
+            }
+        )
+        > 1
+    ):
+        raise PadtoneError("Only images of one model, prompt and seed can be compared. Choose one from the grid.")
     if first.maps.shape != second.maps.shape:
         raise PadtoneError("These two have different rows or sizes, so their maps cannot be compared.")
     views = first, second

@@ -30,12 +30,8 @@ def audit_table(audit: Audit) -> Table:
 
 def audit_bars(audit: Audit) -> Bars:
     names = [
-        "all pads",
-        *(
-            f"fifth {place + 1}"
-            for place in range(len(FIFTHS))
-            if any(found.fifths for found in audit.findings.values())
-        ),
+        "all",
+        *(f"{place + 1}/5" for place in range(len(FIFTHS)) if any(found.fifths for found in audit.findings.values())),
     ]
     series = []
     for index, (level, found) in enumerate(audit.findings.items()):
@@ -44,6 +40,7 @@ def audit_bars(audit: Audit) -> Bars:
     return Bars(
         title=f"Recovered from the pads: {audit.model}",
         series=series,
+        x_label="pads kept",
         y_label="share of the gap",
         ticks=list(enumerate(names)),
         has_legend=True,

@@ -10,7 +10,7 @@ import numpy as np
 from padtone_engine.export.charts import Bars, Dots, Lines, Number, Series, Table, Values, inks
 from padtone_engine.spec.resources import RESOURCES
 from padtone_engine.statistics.estimates import Estimate
-from padtone_engine.statistics.report import Report, Row
+from padtone_engine.statistics.report import Report, Row, Summary
 
 INTERVALS = "95% intervals over prompts"
 _MEASURES = {"clip_text": "CLIP score", "clip_image": "CLIP to full", "kid": "KID"}
@@ -132,7 +132,7 @@ def score_bars(report: Report, place: int | None = None, category: str | None = 
         title="CLIP score" + f", {category}" * bool(category) + f": {ticks[0][1]}" * (len(groups) == 1),
         series=series,
         y_label=scales if ";" not in scales else "raw cosine",
-        ticks=ticks if len(groups) > 1 else list(enumerate(arm.label for arm in arms)),
+        ticks=ticks if len(groups) > 1 else list(enumerate(condition_labels(summaries[0]))),
         has_legend=len(groups) > 1,
         width=0.9 if len(groups) > 1 else 0.7,
         note=f"{_scorers(report)} {INTERVALS}. {_extent(report)} {_published(report).get('note', '') * (place is None)}".strip(),
@@ -164,7 +164,9 @@ def scale_lines(report: Report) -> Lines | None:
 def kid_lines(report: Report, place: int) -> Lines:
     arms, summary = report.record.study.arms, report.summaries[place]
     curves = zip(arms, inks(arms), summary.kid_curves, strict=True)
-    series = [Series(arm.label, colour, *np.array(curve).T) for arm, colour, curve in list(curves)[1:] if curve]
+    series = [
+        Series(arm.label, colour, *_settling(np.array(curve)).T) for arm, colour, curve in list(curves)[1:] if curve
+    ]
     note = f"KID on {summary.sources.kid_scale}: the paired estimator over different prompts, with {INTERVALS}."
     title = f"KID against full: {summary.rows[0].model}"
     return Lines(
@@ -195,6 +197,17 @@ def prompt_dots(report: Report, place: int, means: Sequence[Mapping[str, float]]
     )
 
 
+def _settling(curve: Values) -> Values:
+    """The first few images' band is so wide that it would flatten the rest."""
+    later: Values = curve[curve[:, 0] >= curve[-1, 0] / 6]
+    return later
+
+
+def condition_labels(summary: Summary) -> list[str]:
+    """A condition that leaves prompts out says so, since its mean is then of other prompts than its neighbours'."""
+    return [row.condition + f" ({row.prompts} prompts)" * bool(row.skipped) for row in summary.rows]
+
+
 def _series(name: str, colour: str | int, x: Values, estimates: Sequence[Estimate]) -> Series:
     return Series(name, colour, x, *np.array([(one.value, one.low, one.high) for one in estimates], float).T)
 
@@ -214,7 +227,8 @@ def _scorers(report: Report) -> str:
 def _extent(report: Report) -> str:
     record = report.record
     unfinished = f" Unfinished: {report.finished:,} of {record.images:,} images." * (report.finished < record.images)
-    return f"{record.prompts:,} prompts × {record.study.seeds} seeds.{unfinished}"
+    skipped = " Some conditions leave out prompts that lack their span." * any(row.skipped for row in report.rows)
+    return f"{record.prompts:,} prompts × {record.study.seeds} seeds.{skipped}{unfinished}"
 
 
 def _published(report: Report) -> dict[str, Any]:

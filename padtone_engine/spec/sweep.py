@@ -15,7 +15,7 @@ from padtone_engine.spec.plan import chosen_rows
 from padtone_engine.spec.profile import Profile
 from padtone_engine.spec.ranges import format_range, parse_range
 from padtone_engine.spec.scorers import NONE
-from padtone_engine.spec.spans import exact_span, select
+from padtone_engine.spec.spans import readable_span, select
 from padtone_engine.spec.study import NamedCondition, Study
 from padtone_engine.spec.tokens import POOLED, Position, Selection, Tokens
 
@@ -84,7 +84,7 @@ def plan_sweep(sweep: Sweep, profile: Profile, tokens: Tokens) -> SweepPlan:
         product(*(range(len(ticks)) for ticks in axes.values())),
         key=lambda cell: -min(i & -i or MAX_CELLS for i in cell),
     )
-    shared = options.condition.model_dump() | {options.direction: exact_span(within), "control": None}
+    shared = options.condition.model_dump() | {options.direction: readable_span(within, tokens), "control": None}
     conditions = [NamedCondition(name="full"), _other_end(options)]
     for cell in cells:
         changes = [ticks[index].change for ticks, index in zip(axes.values(), cell, strict=True)]
@@ -137,7 +137,7 @@ def _token_ticks(sweep: Sweep, options: Options, tokens: Tokens, within: Selecti
         groups = [(label, rows) for label, rows in groups if width == 1 or rows <= within]
     groups += [("pooled", frozenset({POOLED}))] * (sweep.tokens in ("single", "words"))
     return [
-        Tick(label, {options.direction: exact_span(rows & within)}, rows & within)
+        Tick(label, {options.direction: readable_span(rows & within, tokens)}, rows & within)
         for label, rows in groups
         if rows & within
     ]

@@ -77,7 +77,7 @@ class PlotCanvas(Canvas):
             self.read_out.emit("")
             return
         series = chart.series[number]
-        self.read_out.emit(_described(series, index, chart.x_label))
+        self.read_out.emit(_described(series, index, "" if chart.ticks else chart.x_label))
         if clicked:
             self.point_clicked.emit(number, series.keys[index] if series.keys else "")
 

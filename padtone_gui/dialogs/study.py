@@ -32,6 +32,7 @@ from padtone_gui.dialogs.export import Exporter
 from padtone_gui.dialogs.files import ask_prompt_file
 from padtone_gui.engine import questions
 from padtone_gui.engine.errand import Errand
+from padtone_gui.state.examples import named_columns
 from padtone_gui.widgets import Picker, button, dropped_file, entry, in_a_row, label, named, spinner
 
 _PRESETS = {
@@ -279,7 +280,7 @@ class StudyDialog(QDialog):
 
     def _use_grid(self) -> None:
         try:
-            self.conditions.show_conditions(self._controller.experiment.examples().conditions)
+            self.conditions.show_conditions(named_columns(self._controller.experiment))
             self.preset.show_value(None)
         except PadtoneError as error:
             self._show_problem(str(error))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from PySide6.QtWidgets import QProgressBar, QWidget
 
 from padtone_gui.engine.errand import Errand
-from padtone_gui.widgets import Line, button, in_a_row
+from padtone_gui.widgets import Line, button, in_a_row, label
 
 
 class JobBar(QWidget):
@@ -20,7 +20,12 @@ class JobBar(QWidget):
 
         self.button = button(verb, tip, toggle)
         self.button.setObjectName("primary")
-        self.text, self.warning, self._bar = Line("muted"), Line("note"), QProgressBar(textVisible=False)
+        self.text, self.warning, self._bar = (
+            Line("muted"),
+            label(style="note", wrap=True),
+            QProgressBar(textVisible=False),
+        )
+        self.warning.setMinimumWidth(120)
         self._bar.setFixedWidth(110)
         self._bar.setAccessibleName("Progress")
         layout = in_a_row(self.button, self._bar, self.text, self.warning, stretching=self.text)
@@ -44,7 +49,7 @@ class JobBar(QWidget):
         activity = self._errand.activity
         self.button.setText(self._stop if activity else self.verb)
         self._bar.setVisible(activity is not None)
-        self.warning.say(self.problem)
+        self.warning.setText(self.problem[:400])
         self.warning.setVisible(bool(self.problem))
         self.text.setVisible(not self.problem)
         self.text.say(activity.text if activity else self._idle)

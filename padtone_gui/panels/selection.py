@@ -91,8 +91,8 @@ class SelectionPanel(Card):
 
     def _choose(self, selection: Selection) -> None:
         self._preview = None
-        if self._controller.is_described:
-            experiment = self._controller.experiment
+        experiment, tokens = self._controller.experiment, self.strip.tokens
+        if tokens and tokens.prompt == experiment.prompt:
             # Clearing an empty selection gives up a combination.
             self._controller.change(
                 span=self._span_of(selection), earlier=experiment.earlier * bool(selection or experiment.span)

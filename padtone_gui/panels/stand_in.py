@@ -11,8 +11,8 @@ from padtone_gui.dialogs.files import ask_prompt_file
 from padtone_gui.widgets import Field, Picker, button, spaced
 
 _OPTIONS = {
-    "empty": "clean pads (empty prompt)",
-    "all-pads": "clean pads (all pad ids)",
+    "empty": "clean pads (empty)",
+    "all-pads": "clean pads (all-pads)",
     "zeros": "zeros",
     "mean": "the mean over prompts",
     "swap": "another prompt's rows",

@@ -156,9 +156,10 @@ class StatisticsPanel(Card):
         """The value under the pointer takes the legend's place."""
         report, dark = self.report, theme_of(self) is DARK
         arms = report.record.study.arms if report and self.views.value != "table" else ()
+        names = of_study.condition_labels(report.summaries[self.place]) if report and arms else []
         keys = (
-            f"<span style='color: {ink(colour, dark=dark)}'>■</span> {html.escape(arm.label[:40])}"
-            for arm, colour in zip(arms, inks(arms), strict=True)
+            f"<span style='color: {ink(colour, dark=dark)}'>■</span> {html.escape(name[:50])}"
+            for name, colour in zip(names, inks(arms), strict=True)
         )
         self._legend.setText(html.escape(reading) or " &nbsp; ".join(keys))
         self._legend.setVisible(bool(arms))

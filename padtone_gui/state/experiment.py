@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 
 from pydantic import Field
 
-from padtone_engine.spec.catalogue import catalogue_entry, list_models
+from padtone_engine.spec.catalogue import list_models
 from padtone_engine.spec.errors import PadtoneError
 from padtone_engine.spec.frozen import Frozen
 from padtone_engine.spec.options import (
@@ -24,10 +24,7 @@ from padtone_engine.spec.options import (
     Quantize,
     paper_conditions,
 )
-from padtone_engine.spec.study import NamedCondition, Study
 from padtone_engine.spec.tokens import Clean
-from padtone_engine.spec.wording import label, model_label, title
-from padtone_engine.workspace.index import digest
 from padtone_engine.workspace.store import HistoryEntry
 
 MAX_SEEDS = 16
@@ -167,21 +164,6 @@ class Experiment(Frozen):
         best = max(ways, key=lambda way: sum(column.condition in conditions for column in way.columns))
         own = {column.condition for column in best.columns}
         return best.pinning(*[one for one in conditions if one not in own][:MAX_PINNED])
-
-    def examples(self) -> Study:
-        """The grid's conditions over enough of the model's usual prompts to see the statistics settle."""
-        conditions = {label(column.condition): column.condition for column in self.columns if column.condition}
-        titles = [title(condition) for condition in conditions.values()]
-        named = [
-            NamedCondition(**dict(one), name=title(one) if titles.count(title(one)) == 1 else name)
-            for name, one in conditions.items()
-        ]
-        is_built_in = bool((entry := catalogue_entry(self.model)) and entry.folder)
-        size = {"first": 30, "seeds": 2} if is_built_in else {"first": 12, "seeds": 1}
-        study = Study.like(self.full_options(0), conditions=named, scorer=self.scorer, **size)
-        return study.model_copy(
-            update={"name": f"examples {digest(study.model_dump_json())[:6]} ({model_label(self.model):.100})"}
-        )
 
 
 def parse_seeds(text: str) -> tuple[int, ...]:

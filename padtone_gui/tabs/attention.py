@@ -24,7 +24,7 @@ _VIEWS = {
     ),
     "compare": ("Compare", "Two conditions on one scale, and their difference"),
 }
-_SCALES = {"words": "Scale: words and pads", "all": "Scale: all tokens", "own": "Scale: each map's own"}
+_SCALES = {"words": "Clip start and end", "all": "Scale to all tokens", "own": "Scale each map"}
 _PLAY_MILLISECONDS = 250
 
 
@@ -56,7 +56,7 @@ class AttentionTab(QWidget):
             picker.picked.connect(lambda value, name=name: link.look(**{name: value}))
         self.step.valueChanged.connect(lambda step: link.look(step=None if step < 0 else step))
         for picker in (self.condition, self.seed):
-            picker.picked.connect(lambda _: grid.choose(self.condition.value, self.seed.value))
+            picker.picked.connect(self._choose_cell)
         for chooser in (self.views, self.other):
             chooser.picked.connect(self._follow_grid)
         canvases = QHBoxLayout()
@@ -90,8 +90,9 @@ class AttentionTab(QWidget):
         layout.addWidget(self.note)
         link.changed.connect(self._refresh)
         link.pointed.connect(lambda: self._refresh() if self.views.value == "compare" else None)
-        controller.board_changed.connect(self._follow_grid)
-        grid.cell_chosen.connect(self._follow_grid)
+        # Queued, so that the link has heard of the change first.
+        for signal in (controller.board_changed, grid.cell_chosen):
+            signal.connect(self._follow_grid, Qt.ConnectionType.QueuedConnection)
 
     def showEvent(self, event: QShowEvent) -> None:
         self._follow_grid()
@@ -101,6 +102,10 @@ class AttentionTab(QWidget):
         if not event.spontaneous():
             self._stop_play()
             self._link.look(other=None, flow="image-to-text", block=None, head=None, step=None)
+
+    def _choose_cell(self) -> None:
+        if self.condition.value is not None:
+            self._grid.choose(self.condition.value, self.seed.value)
 
     def _follow_grid(self) -> None:
         board = self._controller.board
@@ -112,8 +117,15 @@ class AttentionTab(QWidget):
             if column.column.condition
         }
         column, row = self._grid.chosen
-        self.condition.offer(names | ({} if column in names else {column: "Selection"}))
-        self.condition.show_value(column)
+        shown = self._link.looking.result
+        is_opened = shown is not None and shown.options != getattr(self._grid.chosen_cell.shown, "options", None)
+        self.condition.offer(
+            names
+            | ({} if column in names else {column: "Selection"})
+            | ({None: "The opened image"} if is_opened else {})
+        )
+        self.condition.show_value(None if is_opened else column)
+        self.seed.setVisible(not is_opened)
         self.seed.offer({index: f"#{seed}" for index, seed in enumerate(board.seeds)})
         self.seed.show_value(row)
         self.other.offer({index: f"vs {name}" for index, name in names.items() if index != column})

@@ -51,7 +51,7 @@ class AuditTab(QWidget):
         )
         self.table.setFixedHeight(3 * self.fontMetrics().height() + 42)
         self.bars.read_out.connect(
-            lambda text: self._reading_out.say(text or "Share recovered: encoder left, diffusion right")
+            lambda text: self._reading_out.say(text or "Share by pads kept: encoder green, diffusion pink")
         )
         self._exports = [
             button(

@@ -16,10 +16,11 @@ from padtone_gui.panels.progress import JobBar
 from padtone_gui.panels.statistics import StatisticsPanel
 from padtone_gui.picture import Lens
 from padtone_gui.scoring import Scoring
+from padtone_gui.state.examples import examples_study
 from padtone_gui.watch import WorkspaceWatch
 from padtone_gui.widgets import Line, Picker, button, in_a_row, spaced
 
-_EMPTY = "Means, intervals and KID need at least 3 prompts. “Run examples” runs the columns above on a set of them."
+_EMPTY = "The statistics appear here as the example images arrive."
 _SCORERS = {None: "Usual scorer", MINI_CLIP: MINI_CLIP, OPENAI_CLIP: OPENAI_CLIP, NONE: "No scorer"}
 _OTHER_SCORERS = {"?name": "Another open_clip name…", "?folder": "An open_clip folder…"}
 
@@ -37,6 +38,7 @@ class ImagesTab(QSplitter):
         self.examples = JobBar(
             self.running, "Run examples", "Run the grid's conditions over example prompts (Ctrl+R)", self.run_examples
         )
+        self.examples.say("for means, intervals and KID, which need 3 prompts")
         self.statistics = StatisticsPanel(controller, exporter, _EMPTY)
         self.scorer, self.scale = Picker("Scorer", "The CLIP model that scores images", _SCORERS), Line("muted")
         self.scorer.picked.connect(self._pick_scorer)
@@ -46,6 +48,7 @@ class ImagesTab(QSplitter):
         layout = spaced(QVBoxLayout(lower), 4)
         layout.setContentsMargins(0, 0, 0, 0)
         row = in_a_row(self.examples, self.scale, self.allow, self.scorer, stretching=self.examples)
+        row.setStretchFactor(self.examples, 2)
         row.setStretchFactor(self.scale, 1)
         layout.addLayout(row)
         layout.addWidget(self.statistics, 1)
@@ -59,7 +62,9 @@ class ImagesTab(QSplitter):
         watch.changed.connect(self._read)
 
     def reset_sizes(self) -> None:
-        self.setSizes([7000, 3000] if self.statistics.report else [10000, 1])
+        """The statistics take room only once there are some."""
+        self.statistics.setVisible(self._started is not None)
+        self.setSizes([5600, 4400] if self._started else [10000, 1])
 
     def run_examples(self) -> None:
         study = self._current()
@@ -71,12 +76,12 @@ class ImagesTab(QSplitter):
             self._started = study.name
             self.examples.fail("")
             self.running.start(RunStudy(self._controller.workspace, study))
-            if self.sizes()[1] < 0.36 * self.height():
-                self.setSizes([5600, 4400])
+            if self.statistics.isHidden() or self.sizes()[1] < 0.3 * self.height():
+                self.reset_sizes()
 
     def _current(self) -> Study | None:
         try:
-            return self._controller.experiment.examples()
+            return examples_study(self._controller.experiment)
         except PadtoneError:
             return None
 
@@ -89,9 +94,11 @@ class ImagesTab(QSplitter):
         self._reading.cancel()
         self._started = None
         self.statistics.show_report(None)
+        self.reset_sizes()
 
     def _show_studies(self, studies: questions.Studies) -> None:
         report, current = studies.report, self._current()
+        self.examples.say("")
         self.statistics.show_report(report, stale=bool(report and (not current or current.name != report.name)))
 
     def _mark_stale(self) -> None:

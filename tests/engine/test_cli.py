@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from padtone_engine import Options
-from padtone_engine.spec.wording import command
+from padtone_engine.spec.wording import command, explicit_options
 from tests.support.commands import padtone
 from tests.support.hub import serving
 from tests.support.images import gap
@@ -15,7 +15,12 @@ HOUSE = ("--model", "mini-flux", "--prompt", "a red house")
 
 def test_models_lists_the_catalogue_without_torch():
     done = padtone("models", before="import sys; sys.modules['torch'] = None")
-    assert [line.split()[0] for line in done.stdout.splitlines()][:3] == ["mini-flux", "flux-schnell", "flux-dev"]
+    assert [line.split()[0] for line in done.stdout.splitlines()][:4] == [
+        "mini-flux",
+        "mini-sd",
+        "mini-ldm",
+        "flux-schnell",
+    ]
 
 
 def test_tokens_as_json():
@@ -35,7 +40,7 @@ def test_tokens_as_a_table_reports_truncation_apart():
 def test_the_copied_command_makes_the_same_image_without_qt(engine, tmp_path):
     how = {"replace": '"red house"', "level": "diffusion", "blocks": "1:4", "clean": "all-pads", "seed": 3}
     result = engine.generate(Options(model="mini-flux", prompt="--a red house; it's $HOME `x` 🙂", **how))
-    arguments = (*shlex.split(command(result))[1:], "--workspace", tmp_path / "other")
+    arguments = (*shlex.split(command(explicit_options(result)))[1:], "--workspace", tmp_path / "other")
     done = padtone(*arguments, before="import sys; sys.modules['PySide6'] = None", cwd=tmp_path)
     assert (done.returncode, done.stdout) == (0, "")
     assert gap(Image.open(tmp_path / "image.png"), result.image) == 0

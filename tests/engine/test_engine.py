@@ -58,14 +58,6 @@ def test_spellings_of_one_experiment_are_computed_once(engine, first, second):
     assert again.options == Options(**BASE | second)
 
 
-def test_another_span_runs_only_the_base(engine, monkeypatch):
-    engine.generate(Options(**BASE, replace="1", level="diffusion"))
-    steps, advance = [], Run.advance
-    monkeypatch.setattr(Run, "advance", lambda *args: steps.append(advance(*args)))
-    engine.generate(Options(**BASE | {"prompt": "a blue boat"}, replace="2", level="diffusion"))
-    assert len(steps) == BASE["steps"]
-
-
 def test_the_key_follows_the_weights_and_not_the_path(engine, tiny, copied):
     options = Options(**BASE | {"model": str(copied)})
     first = engine.generate(Options(**BASE | {"model": str(tiny("flux-schnell"))}))

@@ -74,6 +74,9 @@ def test_a_further_span_costs_one_run_and_a_window_only_what_follows_its_start(c
     subject.image(replace="2", level="diffusion")
     assert len(rows) == 3 * blocks
     rows.clear()
+    subject.image(prompt="a blue boat", replace="2", level="diffusion")  # all prompts share one clean run
+    assert len(rows) == 3 * blocks
+    rows.clear()
     subject.image(replace="2", level="diffusion", blocks="2", during="1")
     assert len(rows) == 2 * blocks - 2
 

@@ -23,7 +23,7 @@ def swept(workspace, over, design=None, **options):
     return read_map(StudyRun(plan.study, Workspace(workspace), kind="sweep").go(), plan)
 
 
-@pytest.mark.parametrize(("direction", "cumulative"), [("replace", False), ("keep", True)])
+@pytest.mark.parametrize(("direction", "cumulative"), [("replace", True), ("keep", False)])
 def test_cells_equal_the_same_requests_run_one_by_one(tmp_path, direction, cumulative):
     how = {"steps": 3, "level": "diffusion"}
     found = swept(

@@ -68,7 +68,7 @@ def test_running_out_of_memory_replaces_the_process(qtbot):
             )
     finally:
         thread.stop()
-    before, failure, after = (event.content for event in events if event.content != Idle())
+    before, failure, _own, after = (event.content for event in events if event.content != Idle())
     assert isinstance(failure, Failed)
     assert "Out of memory" in failure.message
     assert "restarted" in failure.message

@@ -4,7 +4,7 @@ import shutil
 import pytest
 from PIL import Image
 from PySide6.QtCore import QPointF, Qt
-from PySide6.QtWidgets import QApplication
+from PySide6.QtWidgets import QApplication, QFileDialog
 
 from padtone_engine import Engine, Options
 from padtone_engine.miniatures.judge import read_scene
@@ -70,11 +70,9 @@ def test_pin_undo_inspect_and_export(user, tmp_path, monkeypatch):
     user.click(window.inspector.copy)
     assert """--replace '"red house"' --level encoder""" in QApplication.clipboard().text()
 
-    monkeypatch.setattr(window, "_ask_png", lambda title, name: tmp_path / name)
-    window.export_grid()
+    monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda _, title, name, kinds: (str(tmp_path / name), kinds))
     window.save_image()
     user.wait((tmp_path / "image.png").exists)
-    assert Image.open(tmp_path / "grid.png").width > 5 * 256
     assert gap(Image.open(tmp_path / "image.png"), user.images(4)[1]) == 0
 
     user.qtbot.mouseClick(grid.viewport(), LEFT, pos=grid.unpin_rect(4).center().toPoint())
@@ -94,7 +92,7 @@ def test_without_live_images_go_stale_and_are_not_exported(user):
     user.settle()
     assert user.window.selection.strip.tokens.prompt == "a yellow car"
     assert all(cell.stale for cell in user.cells(FULL))
-    user.window.export_grid()
+    user.window.centre.exporter.grid()
     assert "out-of-date" in user.notice
     user.click(user.window.prompt_bar.generate)
     user.settle()

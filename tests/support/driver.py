@@ -1,6 +1,7 @@
 """Works the window as a user does."""
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QMimeData, QPointF, Qt, QUrl
+from PySide6.QtGui import QDropEvent
 
 from padtone_engine.spec.tokens import Position
 
@@ -45,6 +46,27 @@ class Driver:
         self.qtbot.keyClicks(field, text)
         if enter:
             self.qtbot.keyClick(field, Qt.Key.Key_Return)
+
+    def pick(self, picker, value):
+        picker.show_value(value)
+        assert picker.value == value
+        picker.activated.emit(picker.currentIndex())
+
+    def open_tab(self, name):
+        tab = getattr(self.window.centre, name)
+        self.window.centre.setCurrentWidget(tab)
+        return tab
+
+    def click_plot(self, canvas, x, y):
+        self.qtbot.wait(100)  # pyqtgraph lays a plot out when it is painted
+        point = canvas.scene_point(x, y).toPoint()
+        self.qtbot.mouseMove(canvas.viewport, point)
+        self.qtbot.mouseClick(canvas.viewport, LEFT, pos=point)
+
+    def drop(self, path):
+        files = QMimeData()
+        files.setUrls([QUrl.fromLocalFile(path)])
+        self.window.dropEvent(QDropEvent(QPointF(), Qt.DropAction.CopyAction, files, LEFT, NO_KEYS))
 
     def cells(self, column):
         return self.controller.board.columns[column].cells

@@ -1,0 +1,48 @@
+"""The grid's conditions as a small study, which shows the statistics settle."""
+
+import json
+import re
+from contextlib import suppress
+from functools import cache
+
+from padtone_engine.spec.catalogue import catalogue_entry
+from padtone_engine.spec.prompt_files import Prompt
+from padtone_engine.spec.prompt_sets import load_prompts, usual_prompts
+from padtone_engine.spec.study import NamedCondition, Study
+from padtone_engine.spec.wording import label, model_label, title
+from padtone_engine.workspace.index import digest
+from padtone_gui.state.experiment import Experiment
+
+_usual = cache(load_prompts)
+
+
+def named_columns(experiment: Experiment) -> list[NamedCondition]:
+    conditions = {label(column.condition): column.condition for column in experiment.columns if column.condition}
+    titles = [title(condition) for condition in conditions.values()]
+    return [
+        NamedCondition(**dict(one), name=title(one) if titles.count(title(one)) == 1 else name)
+        for name, one in conditions.items()
+    ]
+
+
+def examples_study(experiment: Experiment) -> Study:
+    """A condition that names words also gets prompts that have them, the user's own among them."""
+    conditions, entry = named_columns(experiment), catalogue_entry(experiment.model)
+    count, seeds = (30, 2) if entry and entry.folder else (12, 1)
+    usual = _usual(usual_prompts(experiment.model))
+    prompts = usual[:count]
+    for condition in conditions:
+        if words := [word for part in condition.interventions for word in _quoted(part.span or "")]:
+            suited = (one for one in usual if all(f" {word} " in f" {one.prompt.lower()} " for word in words))
+            prompts = [*prompts, *list(suited)[: count // 2], Prompt(prompt=experiment.prompt)]
+    study = Study.like(
+        experiment.full_options(0), prompts=prompts, seeds=seeds, conditions=conditions, scorer=experiment.scorer
+    )
+    name = f"examples {digest(study.model_dump_json())[:6]} ({model_label(experiment.model):.100})"
+    return study.model_copy(update={"name": name})
+
+
+def _quoted(span: str) -> list[str]:
+    with suppress(ValueError):
+        return [json.loads(quoted).lower() for quoted in re.findall(r'"(?:[^"\\]|\\.)*"', span)]
+    return []

@@ -1,0 +1,102 @@
+"""Attention, rivals, causal maps and the audit, in the real window."""
+
+import numpy as np
+import pytest
+
+from padtone_engine import Engine, Focus
+from padtone_engine.spec.tokens import Position
+from padtone_gui.state.experiment import Experiment
+
+RED, HOUSE = Position("t5", 1), Position("t5", 2)
+
+
+def test_attention_follows_the_pointer_the_patch_and_the_controls(user, tmp_path):
+    window, link, strip = user.window, user.window.centre.link, user.window.selection.strip
+    overlay, full, engine = window.inspector.overlay, user.cells(0)[0].shown, Engine(tmp_path / "apart")
+    expected = engine.generate(full.options, attention=Focus()).attention
+    user.wait(lambda: strip.readings.bars)
+    shares = expected.maps.mean((1, 2))
+    assert strip.readings.bars == pytest.approx(shares / np.delete(shares, 12).max(), rel=1e-4)
+
+    user.qtbot.mouseMove(strip.viewport(), strip.point_of(HOUSE).toPoint())
+    user.wait(overlay.isVisible)
+    np.testing.assert_allclose(overlay.chart.panels[0].values, expected.maps[2], rtol=1e-4)
+
+    tab = user.open_tab("attention")
+    user.click_plot(overlay.canvas, 1.5, 5.5)
+    assert link.looking.patch == (5, 1) and f"{expected.maps[2, 5, 1]:.3g}" in strip.readings.tips[HOUSE]
+    assert strip.readings.shades[HOUSE] != strip.readings.shades[Position("t5", 31)]
+    assert [panel.name for panel in tab.maps.chart.panels][1::12] == ["1 red", "pads 13:17"]
+
+    user.click(tab.views.buttons["sites"])
+    user.click_plot(tab.maps.canvas, 3.5, 4.5)
+    user.pick(tab.head, 2)
+    user.wait(lambda: link.view)
+    detail = engine.generate(full.options, attention=Focus(block=4, head=2, steps=(3, 4))).attention
+    np.testing.assert_allclose(tab.maps.chart.panels[1].values, detail.maps[1], rtol=1e-4)
+    assert "block 4, step 3, head 2" in tab.note.toolTip()
+    user.click(tab.play)
+    user.wait(lambda: link.looking.step == 5)
+
+    user.open_tab("images")
+    assert link.view.attention.focus == Focus() and link.looking.step is None
+    user.open_tab("attention")
+    user.click(tab.views.buttons["compare"])
+    user.pick(tab.other, 3)
+    user.wait(lambda: tab.difference.chart and "Clean" in tab.maps.chart.panels[1].name)
+    first, second = (panel.values for panel in tab.maps.chart.panels)
+    assert np.array_equal(tab.difference.chart.panels[0].values, first - second) and np.abs(first - second).max() > 0.01
+
+    user.type(window.prompt_bar.prompt, "a tree", enter=False)
+    assert (link.view, tab.maps.chart, strip.readings.bars) == (None, None, ())
+
+
+def test_rivals_a_causal_map_and_the_audit(user, tmp_path):
+    window, centre, engine = user.window, user.window.centre, Engine(tmp_path / "apart")
+    user.type("seeds", "0")
+    user.drag(1, 1)
+    user.click(window.selection.control)
+    user.controller.apply(Experiment.with_rivals)
+    user.pick(window.controls.stand_in.picker, "swap")
+    user.type(window.controls.stand_in.swap, "a green house left of a blue boat on grass at night")
+    user.settle()
+    columns = [column.cells[0].shown for column in user.controller.board.columns[4:]]
+    assert [(one.options.control, one.options.fill, one.options.level) for one in columns[:-1]] == [
+        (0, None, "encoder"),
+        *((None, fill, "encoder") for fill in ("zeros", "mean", "mask")),
+        (None, None, "input"),
+    ]
+    assert window.selection.strip.marks.stand_ins == {RED: "green"}
+    assert all(engine.generate(one.options).image == one.image for one in columns)
+    user.controller.apply(Experiment.combining)
+    user.pick(window.controls.stand_in.picker, "zeros")
+    user.drag(7, 7)
+    user.settle()
+    assert [(part.span, part.fill) for part in user.cells(-1)[0].shown.options.interventions] == [
+        ('"red"', None),
+        ('"boat"', "zeros"),
+    ]
+
+    user.controller.change(pinned=(), span="", earlier=(), fill=None)
+    tab = user.open_tab("causal")
+    tab.seeds.setValue(1)
+    user.wait(lambda: "15 cells: 17 images" in tab.job.text.text())
+    user.click(tab.job.button)
+    user.wait(lambda: tab.found and not tab.running.activity)
+    effects = dict(zip(tab.map.chart.x_ticks, tab.map.chart.panels[0].values[0], strict=True))
+    assert effects["boat"] > 0.1 > 5 * abs(effects["of"])
+    assert len(window.selection.strip.readings.shades) == 33
+    user.click_plot(tab.map.canvas, 7.5, 0.5)
+    user.wait(lambda: window.inspector.result.options.replace == '"boat"' and not window.inspector.result.options.also)
+    assert window.inspector.modes.buttons["wipe"].isEnabled()
+    user.choose("direction", "keep")
+    assert tab.map.canvas.is_stale and not window.selection.strip.readings.shades
+
+    user.controller.change(model="mini-sd")
+    user.settle()
+    user.click(user.open_tab("audit").job.button)
+    user.wait(lambda: not centre.audit.examples.picture.isNull())
+    assert centre.audit.conclusion.text() == "mini-sd: The pads are ignored."
+    user.type("steps", "3")
+    user.qtbot.wait(300)
+    assert centre.audit.audit is None
