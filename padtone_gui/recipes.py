@@ -37,7 +37,10 @@ class Restorer(QObject):
         elif is_known or recipe.is_local or (entry and entry.folder):
             self._apply(recipe, options)
         else:
-            message = f"This figure was made with {options.model}. Restoring it fetches that model's tokenizer from the hub, and then asks before its weights."
+            message = (
+                f"This figure was made with {options.model}. "
+                f"Restoring it fetches that model's tokenizer from the hub, and then asks before its weights."
+            )
             self._controller.notify(Notice(message, "Restore", lambda: self._apply(recipe, options)))
 
     def _locate(self, recipe: Recipe, options: Options, missing: list[str], is_known: bool) -> None:

@@ -93,13 +93,15 @@ def apply_theme(theme: Theme) -> None:
         QMainWindow::separator {{ background: {theme.window}; width: 6px; height: 6px; }}
         QProgressBar {{ background: {theme.control}; border: none; border-radius: 3px; max-height: 6px; }}
         QProgressBar::chunk {{ background: {theme.roles["prompt"]}; border-radius: 3px; }}
-        QPushButton:disabled, QPushButton#primary:disabled {{ background: {theme.card}; color: {theme.roles["clean"]}; }}
+        QPushButton:disabled, QPushButton#primary:disabled {{ background: {theme.card};
+                                                              color: {theme.roles["clean"]}; }}
         QCheckBox::indicator, QListView::indicator {{ width: 11px; height: 11px; border-radius: 3px;
                                                       border: 1px solid {theme.muted}; }}
         QCheckBox::indicator:checked, QListView::indicator:checked {{ background: {theme.roles["prompt"]}; }}
         QDialog QListView {{ border: 1px solid {theme.border}; border-radius: 5px; }}
         QTabWidget::pane {{ border: none; }}
-        QTabBar::tab {{ background: transparent; color: {theme.muted}; padding: 5px 12px; border-bottom: 2px solid transparent; }}
+        QTabBar::tab {{ background: transparent; color: {theme.muted}; padding: 5px 12px;
+                        border-bottom: 2px solid transparent; }}
         QTabBar::tab:selected {{ color: {theme.text}; border-color: {theme.roles["prompt"]}; }}
         QTabBar::tab:focus, QTabBar::tab:hover {{ background: {theme.card}; }}
         QSplitter::handle {{ background: transparent; }}

@@ -171,7 +171,8 @@ def report(
     names = study_names(opened, ("study", "audit") if study else ("study",)) or study_names(opened, ("audit",))
     if not names or study not in (None, *names):
         raise PadtoneError(
-            f"{opened.folder} has no study{f' {study!r}' * bool(study)}. It has: {', '.join(map(repr, names)) or 'none'}."
+            f"{opened.folder} has no study{f' {study!r}' * bool(study)}. It has: "
+            f"{', '.join(map(repr, names)) or 'none'}."
         )
     ledgers = [Ledger(opened, name) for name in ([study] if study else names)]
     found = list(map(read_report, ledgers))
@@ -191,7 +192,8 @@ def report(
             for tile in read_tiles(ledger, place, find_items(ledger, Filter(place, state="failed")).tolist()).values():
                 say(
                     one_line(
-                        f"{variant.label}, {tile.condition}, seed {tile.options.seed}, {tile.options.prompt!r}: {tile.reason}"
+                        f"{variant.label}, {tile.condition}, seed {tile.options.seed}, "
+                        f"{tile.options.prompt!r}: {tile.reason}"
                     )
                 )
     if out:

@@ -209,7 +209,10 @@ class _Layout:
         rows = "the first prompt's" if self._has_many_prompts else "the text"
         sentences = [
             " · ".join(facts) + ".",
-            f"Bars show {rows} rows{', then the pooled vector' * bool(first.tokens.pooled)}: prompt blue, pads orange, replaced hatched.",
+            (
+                f"Bars show {rows} rows{', then the pooled vector' * bool(first.tokens.pooled)}: "
+                f"prompt blue, pads orange, replaced hatched."
+            ),
             f"Scores: {grid.scorer}." * bool(grid.scores),
             f"Colour: the probability with which a patch attends to the rows of {grid.overlay}, patched or not."
             * bool(self._maps),

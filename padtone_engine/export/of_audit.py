@@ -21,7 +21,8 @@ def audit_table(audit: Audit) -> Table:
     header = ["Level", "Pads are", "Recovered by pads alone", "Lost without pads", "Reach into the pads"]
     note = (
         f"Shares of the gap in CLIP score ({audit.scorer}) between clean and full, on {audit.prompts} prompts. "
-        f"Pads are used if the interval of what they recover lies above {THRESHOLD}, ignored if below, and otherwise unclear. "
+        f"Pads are used if the interval of what they recover lies above {THRESHOLD}, ignored if below, and "
+        f"otherwise unclear. "
         f"The intervals are {1 - ERROR_RATE:.1%} ones, so that looking after {', '.join(map(str, LOOKS))} prompts "
         "at both levels keeps the error rate within 5%."
     )

@@ -55,7 +55,10 @@ def results_table(report: Report, rows: Sequence[Row] | None = None) -> Table:
         ]
         for row in rows
     ]
-    note = f"CLIP values are raw cosines and KID is unscaled, with {INTERVALS}. n counts images; Δ is the paired difference from the full run. {_extent(report)}"
+    note = (
+        f"CLIP values are raw cosines and KID is unscaled, with {INTERVALS}. n counts images; "
+        f"Δ is the paired difference from the full run. {_extent(report)}"
+    )
     return Table(title=report.name + ", by category" * by_category, header=header, rows=cells, note=note)  # type: ignore[arg-type]
 
 
@@ -135,7 +138,9 @@ def score_bars(report: Report, place: int | None = None, category: str | None = 
         ticks=ticks if len(groups) > 1 else list(enumerate(condition_labels(summaries[0]))),
         has_legend=len(groups) > 1,
         width=0.9 if len(groups) > 1 else 0.7,
-        note=f"{_scorers(report)} {INTERVALS}. {_extent(report)} {_published(report).get('note', '') * (place is None)}".strip(),
+        note=(
+            f"{_scorers(report)} {INTERVALS}. {_extent(report)} {_published(report).get('note', '') * (place is None)}"
+        ).strip(),
     )
 
 

@@ -20,7 +20,8 @@ def effect_map(found: CausalMap, measure: Measure) -> Maps:
     options, axes = found.plan.sweep.options, list(found.plan.axes.items())
     (across, x_ticks), (down, y_ticks) = axes[0], axes[1] if axes[1:] else ("", [])
     scorer = "" if measure == "pixels" else f" ({found.scorer.label})"
-    what = f"{options.direction} {'each cell' if 'tokens' in found.plan.axes else options.span or 'all'}, {options.level} level, {stand_in(options)}"
+    span = "each cell" if "tokens" in found.plan.axes else options.span or "all"
+    what = f"{options.direction} {span}, {options.level} level, {stand_in(options)}"
     seeds = found.plan.sweep.seeds
     return Maps(
         title=f"“{options.prompt}”, {model_label(options.model)}: {what}",
@@ -33,7 +34,10 @@ def effect_map(found: CausalMap, measure: Measure) -> Maps:
         x_ticks=[tick.label for tick in x_ticks],
         y_ticks=[tick.label for tick in y_ticks],
         note=found.problem(measure)
-        or f"By {MEASURE_NAMES[measure]}{scorer}, over {seeds} seed{'s' * (seeds > 1)} from {options.seed}. Grey cells have no value.",
+        or (
+            f"By {MEASURE_NAMES[measure]}{scorer}, over {seeds} seed{'s' * (seeds > 1)} from {options.seed}. "
+            f"Grey cells have no value."
+        ),
     )
 
 

@@ -29,9 +29,14 @@ _METHOD = (
     "standard KID is torchmetrics' estimator, which pairing biases low. An image that failed or lacks its full run is "
     "left out, as is a prompt that lacks what a span names.",
 )
-_STYLE = """body { font: 15px/1.45 sans-serif; color: #202124; background: white; max-width: 70em; margin: 2em auto; padding: 0 1em }
-table { border-collapse: collapse; font-size: 13px } div { overflow-x: auto } img { width: 100%; max-width: 56em; display: block }
-th, td { padding: .25em .6em; text-align: left; border-bottom: 1px solid #ddd; white-space: pre } small { color: #5F6368 }"""
+_STYLE = """
+body { font: 15px/1.45 sans-serif; color: #202124; background: white; max-width: 70em; margin: 2em auto; padding: 1em }
+table { border-collapse: collapse; font-size: 13px }
+th, td { padding: .25em .6em; text-align: left; border-bottom: 1px solid #ddd; white-space: pre }
+div { overflow-x: auto }
+img { width: 100%; max-width: 56em; display: block }
+small { color: #5F6368 }
+"""
 
 
 def report_parts(ledger: Ledger, report: Report) -> Iterator[tuple[str, Part]]:
@@ -101,12 +106,7 @@ def part_bytes(part: Part, suffix: str, width: str = "two-column") -> list[bytes
 
 
 def _page(report: Report, parts: list[tuple[Part, bytes | None]]) -> bytes:
-    body = [
-        _table(part)
-        if isinstance(part, Table)
-        else f'<p><img alt="{escape((part.heading if isinstance(part, Grid) else part.title) or "")}" src="data:image/svg+xml;base64,{b64encode(drawing or b"").decode()}"></p>'
-        for part, drawing in parts
-    ]
+    body = [_table(part) if isinstance(part, Table) else _figure(part, drawing or b"") for part, drawing in parts]
     problems = dict.fromkeys(problem for summary in report.summaries for problem in summary.sources.problems)
     lines = [
         '<!DOCTYPE html><html lang="en"><head><meta charset="utf-8">',
@@ -145,6 +145,11 @@ def _settings(report: Report) -> list[Table]:
             rows=[[arm.label, label(arm)] for arm in record.study.arms],
         ),
     ]
+
+
+def _figure(part: Chart | Grid, svg: bytes) -> str:
+    title = part.heading or "" if isinstance(part, Grid) else part.title
+    return f'<p><img alt="{escape(title)}" src="data:image/svg+xml;base64,{b64encode(svg).decode()}"></p>'
 
 
 def _table(table: Table) -> str:

@@ -51,7 +51,8 @@ class Recipe(Frozen):
     @property
     def text(self) -> str:
         """Letters that PNG, PDF and SVG all store as they are."""
-        return f"{_MARK}:{RECIPE_FORMAT}:{base64.urlsafe_b64encode(self.model_dump_json(exclude_defaults=True).encode()).decode()}"
+        packed = base64.urlsafe_b64encode(self.model_dump_json(exclude_defaults=True).encode())
+        return f"{_MARK}:{RECIPE_FORMAT}:{packed.decode()}"
 
     def located(self, workspace: Workspace) -> tuple[Options, list[str]]:
         """The options with the paths that these weights last had in the workspace, and the files still to find."""

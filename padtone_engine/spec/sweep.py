@@ -77,7 +77,8 @@ def plan_sweep(sweep: Sweep, profile: Profile, tokens: Tokens) -> SweepPlan:
         raise PadtoneError(f"The span {options.span} leaves no rows to sweep over.")
     if (count := math.prod(map(len, axes.values()))) > MAX_CELLS:
         raise PadtoneError(
-            f"This sweep has {count:,} cells; the limit is {MAX_CELLS:,}. Narrow its span or windows, or group the tokens."
+            f"This sweep has {count:,} cells; the limit is {MAX_CELLS:,}. "
+            f"Narrow its span or windows, or group the tokens."
         )
     # Indexes that a high power of 2 divides come first, which covers the map coarsely.
     cells = sorted(

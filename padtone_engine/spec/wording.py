@@ -243,7 +243,10 @@ def _clause(part: Intervention, tokens: Tokens) -> str:
     if part.fill == "mask":
         return f"mask {'all but ' * (part.keep is not None)}{rows} out of attention in {blocks}, at {steps}"
     if part.starts_clean:
-        return f"copy {rows} from the full run into {'a clean run' if other == 'clean pads' else f'a run on {other}'} {place}"
+        return (
+            f"copy {rows} from the full run into "
+            f"{'a clean run' if other == 'clean pads' else f'a run on {other}'} {place}"
+        )
     if part.keep is not None:
         return f"keep only {rows} {place}, with {other} elsewhere"
     if part.level == "diffusion" and other == "clean pads":

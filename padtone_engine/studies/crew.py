@@ -25,7 +25,7 @@ class Crew:
         return self.worker.describe(options, scorers, on_progress)
 
     def work(self, tasks: Iterator[Task], workspace: Workspace, deliver: Deliver, on_progress: OnProgress) -> None:
-        """`deliver` is called once for each task, and never twice at a time. What is made is stored even on a cancel."""
+        """`deliver` is called once for each task, and never twice at a time. A cancel waits for it."""
         waiting = deque[Future[None]]()
         with ThreadPoolExecutor(1) as storing:
             for task in tasks:

@@ -27,7 +27,9 @@ _STEPS = (
     UPDATE results SET tokens = digest(tokens);
     CREATE INDEX history_by_key ON history (key);
     CREATE TABLE features (extractor TEXT NOT NULL, key TEXT NOT NULL, vector BLOB NOT NULL, UNIQUE (key, extractor));
-    CREATE TABLE studies (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, record TEXT NOT NULL, started REAL NOT NULL);
+    CREATE TABLE studies (
+        id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, record TEXT NOT NULL, started REAL NOT NULL
+    );
     CREATE TABLE study_prompts (
         study INTEGER NOT NULL REFERENCES studies, prompt INTEGER NOT NULL REFERENCES prompts, category TEXT,
         position INTEGER NOT NULL, PRIMARY KEY (study, prompt)

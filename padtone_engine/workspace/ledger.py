@@ -169,7 +169,10 @@ class Ledger:
     def prompts(self) -> dict[int, Prompt]:
         with self.workspace.index() as index:
             rows = index.execute(
-                "SELECT id, text, category FROM study_prompts JOIN prompts ON id = prompt WHERE study = ? ORDER BY position",
+                (
+                    "SELECT id, text, category FROM study_prompts JOIN prompts ON id = prompt WHERE study = ? "
+                    "ORDER BY position"
+                ),
                 (self.id,),
             ).fetchall()
         return {number: Prompt(prompt=text, category=category) for number, text, category in rows}

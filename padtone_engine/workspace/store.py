@@ -159,8 +159,10 @@ class Workspace:
         """The models and the LoRAs that have been used here, by their hashes, as they were last named."""
         with self.index() as index:
             rows = index.execute(
-                """SELECT json_extract(value, '$.options'), json_extract(value, '$.weights') FROM studies, json_each(record, '$.variants')
-                   UNION ALL SELECT * FROM (SELECT options, json_extract(request, '$.weights') FROM history CROSS JOIN results USING (key) ORDER BY id)"""
+                """SELECT json_extract(value, '$.options'), json_extract(value, '$.weights')
+                   FROM studies, json_each(record, '$.variants')
+                   UNION ALL SELECT * FROM (SELECT options, json_extract(request, '$.weights')
+                                            FROM history CROSS JOIN results USING (key) ORDER BY id)"""
             ).fetchall()
         used = [
             (Options.model_validate_json(options), Weights.model_validate_json(weights)) for options, weights in rows

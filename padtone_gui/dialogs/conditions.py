@@ -26,7 +26,10 @@ _COLUMNS = {
 }
 _TIPS = {
     "span": SPAN_HELP,
-    "more": "As on the command line: --swap 'a blue car', --control 0, --padding 50%, --clean all-pads, --also '--replace eos'",
+    "more": (
+        "As on the command line: --swap 'a blue car', --control 0, --padding 50%, --clean all-pads, --also "
+        "'--replace eos'"
+    ),
 }
 
 

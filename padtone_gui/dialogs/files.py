@@ -20,7 +20,7 @@ def ask_prompt_file(parent: QWidget) -> Path | None:
 
 
 def ask_save(parent: QWidget, title: str, stem: str, suffixes: Sequence[str]) -> Path | None:
-    """A name with none of the suffixes gets the chosen format's. Only a file that the user agreed to replace may exist."""
+    """A name with none of the suffixes gets the chosen format's. The user has agreed to any overwriting."""
     filters = {f"{suffix[1:].upper()} (*{suffix})": suffix for suffix in suffixes}
     file, chosen = QFileDialog.getSaveFileName(parent, title, stem, ";;".join(filters))
     if not file:

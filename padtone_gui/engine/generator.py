@@ -92,7 +92,8 @@ class Generator:
                 raise PadtoneError("These maps need the model, which is not on this machine.")
             if Order.of(options, send).request.key != key:
                 raise PadtoneError(
-                    "This image was made with other weights or on another kind of device, so its maps cannot be made here."
+                    "This image was made with other weights or on another kind of device, so its maps cannot "
+                    "be made here."
                 )
             send((key, engine.generate(options, send, attention=job.focus).attention))
 

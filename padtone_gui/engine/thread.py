@@ -50,7 +50,8 @@ class _Child:
 class EngineThread(QThread):
     """A job replaces any waiting or running job in its slot, which by default is its type.
 
-    A job of a lower rank interrupts a running one, which then runs again. Every job that is not replaced ends with Idle.
+    A job of a lower rank interrupts a running one, which then runs again.
+    Every job that is not replaced ends with Idle.
     """
 
     happened = Signal(object)

@@ -110,7 +110,8 @@ class SelectionPanel(Card):
             notes = prompt_notes(experiment.model, tokens)
             try:
                 other = stand_in(experiment.intervention_for("none"))
-                said = f"Drag over tokens to {f'replace them with {other}' if experiment.direction == 'replace' else 'keep only those'}"
+                verb = f"replace them with {other}" if experiment.direction == "replace" else "keep only those"
+                said = f"Drag over tokens to {verb}"
                 if span or experiment.earlier:
                     said = "This selection cannot run"
                     marks = Marks(select(span or "none", tokens), clean=experiment.clean)

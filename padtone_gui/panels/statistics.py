@@ -166,7 +166,8 @@ class StatisticsPanel(Card):
         if report:
             full = report.summaries[self.place].rows[0]
             self.summary.say(
-                f"{'Out of date: ' * self.is_stale}{full.model}, {full.prompts:,} prompts, n = {full.n:,}, 95% intervals"
+                f"{'Out of date: ' * self.is_stale}{full.model}, {full.prompts:,} prompts, n = {full.n:,}, "
+                f"95% intervals"
             )
         else:
             self.summary.say("")

@@ -23,7 +23,10 @@ def attention_readings(view: AttentionView, patch: tuple[int, int] | None) -> tu
     top = float(values.max(initial=0, where=~view.is_sink)) or 1.0
     colours = VIRIDIS.map(np.minimum(values / top, 1), "qcolor")
     tips = {position: f"{tips[position]}\nAt this patch: {values[row]:.3g}" for position, row in rows.items()}
-    legend = f"Shaded by patch {patch[1]}, {patch[0]} of {whose}: purple 0, yellow {top:.3g} or more. Click the patch again to clear."
+    legend = (
+        f"Shaded by patch {patch[1]}, {patch[0]} of {whose}: purple 0, yellow {top:.3g} or more. "
+        f"Click the patch again to clear."
+    )
     return Readings(bars, {position: colours[row] for position, row in rows.items()}, tips), legend
 
 

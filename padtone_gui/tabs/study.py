@@ -19,7 +19,10 @@ from padtone_gui.panels.statistics import StatisticsPanel
 from padtone_gui.watch import WorkspaceWatch
 from padtone_gui.widgets import Picker, button, entry, in_a_row, spaced
 
-_EMPTY = "A study runs conditions over many prompts and seeds, and can be left and resumed. Press New, or drop a prompt file or a study file here."
+_EMPTY = (
+    "A study runs conditions over many prompts and seeds, and can be left and resumed. "
+    "Press New, or drop a prompt file or a study file here."
+)
 _ORDERINGS = {
     "order": "In order",
     "clip_text": "Largest CLIP drop",

@@ -95,7 +95,10 @@ class Bench:
     def show(self, name, theirs, ours, pairs):
         gap = fmean(np.abs(np.asarray(a, float) - np.asarray(b, float)).mean() for a, b in pairs)
         print(
-            f"{name:32} script {theirs:7.3f} s   Padtone {ours:7.3f} s   {theirs / ours:5.2f}x   mean pixel gap {gap:.2f}",
+            (
+                f"{name:32} script {theirs:7.3f} s   Padtone {ours:7.3f} s   {theirs / ours:5.2f}x   mean pixel "
+                f"gap {gap:.2f}"
+            ),
             flush=True,
         )
 

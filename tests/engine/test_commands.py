@@ -59,7 +59,10 @@ def test_a_sweep_writes_its_numbers_map_and_images(run, tmp_path):
 def test_a_study_its_prompts_and_its_report_which_needs_no_torch(run, tmp_path):
     (tmp_path / "prompts.csv").write_text("Prompt;Category\na red boat;x\na blue car;x\na tree;y\n")
     assert json.loads(run("prompts prompts.csv --json").stdout)[2] == {"prompt": "a tree", "category": "y"}
-    study = 'model = "mini-sd"\nprompts = "prompts.csv"\nseeds = 2\nsteps = 2\n[[conditions]]\nname = "pads"\nkeep = "pads"\n'
+    study = (
+        'model = "mini-sd"\nprompts = "prompts.csv"\nseeds = 2\nsteps = 2\n[[conditions]]\nname = "pads"\nkeep = '
+        '"pads"\n'
+    )
     (tmp_path / "s.toml").write_text(study)
     assert "12 images" in run("study s.toml --workspace w --dry-run").stderr
     with pytest.raises(PadtoneError, match="has no study"):
