@@ -1,6 +1,7 @@
 """`padtone-gui [WORKSPACE]`. Child processes import this module too, so Qt is imported only in `main`."""
 
 import argparse
+import gc
 import os
 import signal
 import sys
@@ -46,7 +47,6 @@ def main() -> None:
     app.setApplicationName("Padtone")
     app.setStyle("Fusion")
 
-    from pyqtgraph.util.garbage_collector import GarbageCollector
     from PySide6.QtCore import QSettings
     from PySide6.QtGui import QIcon
 
@@ -58,9 +58,17 @@ def main() -> None:
     app.setDesktopFileName("padtone")
     app.setWindowIcon(QIcon(str(PACKAGING / "padtone.svg")))
 
-    # A collection on an engine thread would destroy widgets there, so collect only on this one.
-    _collector = GarbageCollector()
+    gc.disable()
     window = Window(arguments.workspace, QSettings())
+    _collector = collect_on_this_thread()
     signal.signal(signal.SIGINT, lambda *_: window.close())
     window.show()
     sys.exit(app.exec())
+
+
+def collect_on_this_thread() -> object:
+    """A collection on an engine thread would destroy widgets there. What exists by now is left out, for speed."""
+    from pyqtgraph.util.garbage_collector import GarbageCollector
+
+    gc.freeze()
+    return GarbageCollector()

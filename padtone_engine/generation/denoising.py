@@ -26,6 +26,7 @@ class Call:
     def __init__(
         self,
         model: Adapter,
+        sites: Sequence[Site],
         streams: Sequence[Stream],
         tick: Callable[[], None],
         *,
@@ -36,7 +37,7 @@ class Call:
         self._model, self._streams, self._tick = model, streams, tick
         self._is_joint, self._compiled, self._fast = is_joint, compiled, fast
         self._rows = streams[0].base_text.rows.shape[1]
-        self._sites = model.sites(self._rows)
+        self._sites = sites
 
     def make(self) -> None:
         """If `tick` raises, the runs are as they were."""

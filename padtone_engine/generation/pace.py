@@ -15,6 +15,7 @@ _SMALL_PARAMETERS = 5 * 10**7
 _FILLING_PIXELS = {"small on a CPU": 16 * 64**2, "small": 64 * 64**2, "cross-attention": 8 * 512**2}
 _BYTES_PER_PIXEL = 6000  # of a large UNet's activations, with guidance
 _MAX_BATCH = 64
+_DECODED_TOGETHER = 4  # more outgrow the cache
 _COMPILE_FROM_SECONDS = 180.0
 
 
@@ -41,7 +42,10 @@ class Pace:
         """A small model's single image keeps torch's own products, and so equals the stock pipeline's exactly."""
         batch = min(self.batch(settings), images)
         return Way(
-            batch, self.compiles(settings, images_ahead), self._has_products and (batch > 2 or not self._is_small)
+            batch,
+            self.compiles(settings, images_ahead),
+            self._has_products and (batch > 2 or not self._is_small),
+            min(batch, _DECODED_TOGETHER) if self._is_small else 1,
         )
 
     def compiles(self, settings: Settings, images_ahead: int) -> bool:

@@ -1,6 +1,7 @@
 """One image's latents and scheduler, advanced one call of the denoiser at a time so that runs can take turns."""
 
 import inspect
+from collections.abc import Sequence
 
 import torch
 from PIL import Image
@@ -18,12 +19,12 @@ def seeded(seed: int) -> torch.Generator:
 
 class Run:
     def __init__(self, model: Adapter, settings: Settings, negative: Text | None) -> None:
-        self._model, self.settings, self.negative = model, settings, negative
+        self.model, self.settings, self.negative = model, settings, negative
         # Its own generator and scheduler make a run independent of every other, and give all the same noise.
         generator = seeded(settings.seed)
         try:
             self._scheduler = new_scheduler(model.pipeline.scheduler, settings.sampler)
-            self._latents = model.start(settings, self._scheduler, generator)
+            self.latents = model.start(settings, self._scheduler, generator)
         except (ValueError, NotImplementedError) as error:
             raise PadtoneError(f"The sampler cannot run this model for {settings.steps} steps: {error}") from error
         self._step_options = (
@@ -44,22 +45,27 @@ class Run:
 
     def model_input(self) -> Tensor:
         scale = getattr(self._scheduler, "scale_model_input", None)
-        latents: Tensor = scale(self._latents, self.timestep) if scale else self._latents
+        latents: Tensor = scale(self.latents, self.timestep) if scale else self.latents
         return latents
 
     def step(self, prediction: Tensor) -> None:
         # PNDM adds to a prediction in place.
-        output = self._scheduler.step(prediction.clone(), self.timestep, self._latents, **self._step_options)
-        self._latents = output.prev_sample
+        output = self._scheduler.step(prediction.clone(), self.timestep, self.latents, **self._step_options)
+        self.latents = output.prev_sample
         self.predictions.append(prediction)
 
-    def image(self) -> tuple[Image.Image, bool]:
+    def image(self, pixels: Tensor) -> tuple[Image.Image, bool]:
         """The image, and whether the checkpoint's safety checker blanked it."""
-        pixels = self._model.decode(self.settings, self._latents)
-        if not (self._latents.isfinite().all() and pixels.isfinite().all()):
-            cure = "Use bfloat16 or float32." if self._model.dtype == torch.float16 else "The weights may be damaged."
+        if not (self.latents.isfinite().all() and pixels.isfinite().all()):
+            cure = "Use bfloat16 or float32." if self.model.dtype == torch.float16 else "The weights may be damaged."
             raise ImageError(f"The model gave NaN or infinite values, so there is no image. {cure}")
-        if self._model.is_flagged(pixels):
+        if self.model.is_flagged(pixels):
             return Image.new("RGB", (self.settings.width, self.settings.height)), True
         levels = ((pixels[0] * 0.5 + 0.5).clamp(0, 1).float() * 255).round().to(torch.uint8)
         return Image.fromarray(levels.permute(1, 2, 0).contiguous().cpu().numpy()), False
+
+
+def decode(runs: Sequence[Run]) -> Sequence[Tensor]:
+    """Each run's pixels, as a batch of one."""
+    pixels: Sequence[Tensor] = runs[0].model.decode(runs[0].settings, torch.cat([run.latents for run in runs])).split(1)
+    return pixels

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from functools import cache
+from itertools import chain
 from typing import NamedTuple
 
 import torch
@@ -10,7 +12,7 @@ from PIL.Image import Image
 from padtone_engine.generation.capture import Recorder
 from padtone_engine.generation.denoising import Call
 from padtone_engine.generation.patch import RowCopy
-from padtone_engine.generation.runs import Run
+from padtone_engine.generation.runs import Run, decode
 from padtone_engine.generation.streams import BlockPatch, Branch, Stream, Trunk
 from padtone_engine.generation.texts import Encoded, Texts
 from padtone_engine.models.adapter import Adapter
@@ -37,6 +39,7 @@ class Way:
     batch: int = 1
     compiled: bool = False
     fast: bool = False  # see `products`
+    decoded_together: int = 1
     remembers: bool = True  # keep untouched runs for later requests
     focus: Focus | None = None  # capture attention
 
@@ -51,6 +54,7 @@ class Sampler:
 
     def __init__(self, model: Adapter, checkpoint: Checkpoint, budget: int) -> None:
         self.model, self.profile, self.budget = model, checkpoint.profile, budget
+        self.sites = cache(model.sites)
         self.texts = Texts(model, checkpoint)
         self.trunks: dict[Hashable, Trunk] = {}  # least recently used first
 
@@ -125,11 +129,17 @@ class _Group:
             self._need(stream, len(stream.run.steps))
             if self._way.focus:
                 factor = self._sampler.model.pipeline.vae_scale_factor
-                size = plan.settings.height // factor, plan.settings.width // factor
-                stream.recorder = Recorder(self._way.focus, self._sampler.profile.blocks, stream.run.steps, size)
+                grid = plan.settings.height // factor, plan.settings.width // factor
+                stream.recorder = Recorder(self._way.focus, self._sampler.profile.blocks, stream.run.steps, grid)
             streams.append(stream)
         self._denoise()
-        finished = {stream: _finish(stream) for stream in dict.fromkeys(streams)}
+        shown, size = list(dict.fromkeys(streams)), self._way.decoded_together
+        batches = (
+            decode([stream.run for stream in shown[start : start + size]]) for start in range(0, len(shown), size)
+        )
+        finished = {
+            stream: _finish(stream, pixels) for stream, pixels in zip(shown, chain.from_iterable(batches), strict=True)
+        }
         return [finished[stream] for stream in streams]
 
     def _trunk(self, plan: Plan, encoded: Encoded) -> Trunk:
@@ -181,6 +191,7 @@ class _Group:
                     batch = due[start : start + way.batch]
                     Call(
                         sampler.model,
+                        sampler.sites(self._plans[0].tokens.rows),
                         batch,
                         self._tick,
                         is_joint=not sampler.profile.cross_attention,
@@ -212,8 +223,8 @@ class _Group:
         return shape_of(plan.settings), plan.settings.seed, encoded.key
 
 
-def _finish(stream: Stream) -> Sampled | ImageError:
+def _finish(stream: Stream, pixels: torch.Tensor) -> Sampled | ImageError:
     try:
-        return Sampled(*stream.run.image(), stream.recorder.finish() if stream.recorder else None)
+        return Sampled(*stream.run.image(pixels), stream.recorder.finish() if stream.recorder else None)
     except ImageError as error:
         return error

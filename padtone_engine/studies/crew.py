@@ -4,6 +4,8 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 
+import torch
+
 from padtone_engine.generation.holder import ModelHolder
 from padtone_engine.scoring.scorer import Features
 from padtone_engine.spec.options import Options
@@ -27,10 +29,15 @@ class Crew:
     def work(self, tasks: Iterator[Task], workspace: Workspace, deliver: Deliver, on_progress: OnProgress) -> None:
         """`deliver` is called once for each task, and never twice at a time. A cancel waits for it."""
         waiting = deque[Future[None]]()
-        with ThreadPoolExecutor(1) as storing:
+        with ThreadPoolExecutor(1, initializer=_leave_the_cores) as storing:
             for task in tasks:
                 waiting.append(storing.submit(deliver, self.worker.make(task, workspace, on_progress), {}))
                 while waiting and (waiting[0].done() or len(waiting) > _MAX_WAITING):
                     waiting.popleft().result()
             for future in waiting:
                 future.result()
+
+
+def _leave_the_cores() -> None:
+    """Two teams of threads on the same cores wait for each other, which made a study on a CPU 40% slower."""
+    torch.set_num_threads(max(1, torch.get_num_threads() // 2))

@@ -91,12 +91,14 @@ class Workspace:
     def add(self, *results: Result, in_history: bool = True) -> None:
         """Store new results, and note that stored ones were asked for. Files go first, so no row lacks one."""
         new = {result.request.key: result for result in results if not result.reused}
+        thumbnails = {}
         for key, result in new.items():
-            write_atomically(self.image_path(key), png_bytes(result.image))
+            write_atomically(self.image_path(key), png := png_bytes(result.image))
+            thumbnails[key] = png if max(result.image.size) <= _THUMBNAIL else _thumbnail(result.image)
         with self.index() as index:
             for key, result in new.items():
                 tokens, provenance = result.tokens.model_dump_json(), result.provenance.model_dump_json()
-                row = key, result.request.model_dump_json(), digest(tokens), provenance, _thumbnail(result.image)
+                row = key, result.request.model_dump_json(), digest(tokens), provenance, thumbnails[key]
                 index.execute("INSERT OR IGNORE INTO token_sets VALUES (?, ?)", (digest(tokens), tokens))
                 index.execute("INSERT OR REPLACE INTO results VALUES (?, ?, ?, ?, ?)", row)
             for result in results if in_history else ():
@@ -176,8 +178,6 @@ class Workspace:
 
 
 def _thumbnail(image: Image.Image) -> bytes:
-    if max(image.size) <= _THUMBNAIL:
-        return png_bytes(image)
     buffer = BytesIO()
     ImageOps.contain(image, (_THUMBNAIL, _THUMBNAIL)).save(buffer, "JPEG", quality=88)
     return buffer.getvalue()

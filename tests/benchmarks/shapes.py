@@ -103,6 +103,7 @@ SHAPES = {
 def build(shape, device, dtype, stack):
     """The pipeline, and a folder from which Padtone gets the same networks without tens of gigabytes on disk."""
     torch.manual_seed(0)
+    stack.enter_context(loading._without_progress_bars())
     torch.set_default_dtype(dtype)
     with torch.device(device):
         pipe = SHAPES[shape][0]()

@@ -4,6 +4,8 @@ Both sides encode, generate, decode and save. A ratio above 1 means that Padtone
 """
 
 import json
+import subprocess
+import sys
 import tempfile
 import time
 from contextlib import ExitStack
@@ -213,6 +215,7 @@ def main(
     dtype: str = "bfloat16",
     repeats: int = 3,
     prompts: int = 3,
+    others: bool = False,
 ):
     quieten_libraries()
     with ExitStack() as stack:
@@ -224,6 +227,10 @@ def main(
         if bench.engine.models._loaded.pace.compiles(settings, images_ahead=10**9):
             print(f"compiled, as by a long job, in {timed(bench.ours, next(bench.seeds))[1]:.0f} s", flush=True)
             bench.everything(prompts)
+    if others:
+        subprocess.run(
+            [sys.executable, "-m", "tests.benchmarks.others", shape, str(choose_device(device)), dtype], check=True
+        )
 
 
 if __name__ == "__main__":

@@ -10,52 +10,80 @@ from statistics import median
 DRAGS = [(1, 2), (6, 7), (9, 9), (11, 11), (13, 20), (1, 1), (6, 6), (0, 7)]
 
 
-def measure(launched):
-    from PySide6.QtCore import QEventLoop, QSettings, QTimer
-    from PySide6.QtTest import QTest
-    from PySide6.QtWidgets import QApplication
+def measure(launched, folder):
+    from padtone_engine.spec.study import Study
+    from padtone_engine.spec.tokens import Position
+    from tests.benchmarks.screen import Screen
 
-    app = QApplication([])
-    app.setStyle("Fusion")
-    from pyqtgraph.util.garbage_collector import GarbageCollector
+    user = Screen(folder)
+    window, board, centre = user.window, user.controller.board, user.window.centre
+    print(f"window on screen after {time.time() - launched:.2f} s")
+    with user.timing("then the strip"):
+        user.wait(lambda: window.selection.strip.tokens)
+    with user.timing("then the first picture"):
+        user.wait(lambda: board.columns[0].cells[0].shown)
+    with user.timing("then every score"):
+        user.wait(lambda: len(centre.scoring.scores) == 12)
 
-    from padtone_gui.window import Window
-    from tests.support.driver import drag
-
-    _collector, folder = GarbageCollector(), tempfile.TemporaryDirectory()
-    window = Window(Path(folder.name), QSettings(f"{folder.name}/settings.ini", QSettings.Format.IniFormat))
-    window.show()
-    QTest.qWaitForWindowExposed(window)
-    print(f"window on screen            {time.time() - launched:6.2f} s")
-    ticks, heartbeat, board = [], QTimer(interval=2), window.controller.board
-    heartbeat.timeout.connect(lambda: ticks.append(time.perf_counter()))
-    heartbeat.start()
-
-    def wait(condition):
-        while not condition():
-            app.processEvents(QEventLoop.ProcessEventsFlag.WaitForMoreEvents)
-
-    wait(lambda: window.selection.strip.tokens)
-    print(f"token strip filled          {time.time() - launched:6.2f} s")
-    wait(lambda: board.columns[0].cells[0].shown)
-    print(f"first picture               {time.time() - launched:6.2f} s")
-    for level in ("encoder", "diffusion"):
-        window.controller.change(level=level, span="")
+    def drags(name, spans):
         delays = []
-        for start, end in DRAGS:
-            wait(lambda: not window.controller.activity)
-            released = time.perf_counter()
-            drag(QTest, window.selection.strip, start, end)
-            wait(lambda: (cell := board.columns[-1].cells[0]).shown and not cell.stale)
-            delays.append(time.perf_counter() - released)
-        print(f"drag to picture, {level:10} {median(delays):6.2f} s (median)")
-    wait(lambda: not window.controller.activity)
-    print(f"longest pause               {max(b - a for a, b in zip(ticks, ticks[1:], strict=False)):6.3f} s")  # noqa: RUF007
+        with user.timing(f"8 drags, {name}"):
+            for start, end in spans:
+                user.wait(lambda: not user.controller.activity)
+                user.rest(0.3)
+                released = time.perf_counter()
+                user.drag(start, end)
+                user.wait(lambda: (cell := board.columns[-1].cells[0]).shown and not cell.stale)
+                delays.append(time.perf_counter() - released)
+        print(f"  release to picture: median {1000 * median(delays):.0f} ms, worst {1000 * max(delays):.0f} ms")
+
+    for level in ("encoder", "diffusion"):
+        user.controller.change(level=level, span="")
+        drags(level, DRAGS)
+    user.controller.change(span="")
+    with user.timing("example prompts, 240 images"):
+        centre.images.run_examples()
+        user.wait(lambda: (report := centre.images.statistics.report) and report.finished == report.record.images)
+    study = user.open_tab("study")
+    study.start(Study(model="mini-flux"))
+    with user.timing("15 s of a study, on show"):
+        user.rest(15)
+    user.open_tab("images")
+    drags("during the study", [(start, end + 1) for start, end in DRAGS])
+    study.running.cancel()
+    with user.timing("causal map of blocks × steps, 222 images"):
+        causal = user.open_tab("causal")
+        user.pick(causal.over, ("blocks", "steps"))
+        causal.run()
+        user.wait(lambda: not causal.running.activity)
+    user.open_tab("images")
+    with user.timing("switch to mini-sd, to its first picture"):
+        user.controller.change(model="mini-sd", span="")
+        user.wait(lambda: not board.columns[0].cells[0].stale)
+
+    user.controller.change(model="mini-flux", length=512, size="512", steps=2, seeds=(0,), level="encoder")
+    user.settle()
+    window.grid.choose(0, 0)
+    with user.timing("open the attention tab, 512 rows"):
+        user.open_tab("attention")
+        user.wait(lambda: centre.attention.maps.chart)
+        user.rest(0.05)
+    with user.timing("point at each of 512 tokens, 64×64 maps"):
+        for row in range(512):
+            window.selection.strip.hovered.emit(Position("t5", row))
+            user.app.processEvents()
+            user.app.processEvents()
+    with user.timing("select 32 spans in the strip, 512 rows"):
+        for row in range(32):
+            window.selection.strip.previewed.emit(frozenset(Position("t5", index) for index in range(16 * row + 1)))
+            user.app.processEvents()
+            user.app.processEvents()
     window.close()
 
 
 if __name__ == "__main__":
     if sys.argv[1:]:
-        measure(float(sys.argv[1]))
+        with tempfile.TemporaryDirectory() as scratch:
+            measure(float(sys.argv[1]), Path(scratch))
     else:  # a new interpreter, so that its start counts
         subprocess.run([sys.executable, "-m", "tests.benchmarks.window", str(time.time())], check=True)

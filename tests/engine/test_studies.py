@@ -36,7 +36,7 @@ def serial(tmp_path_factory):
 def made(monkeypatch):
     """The seeds of the images that are computed."""
     seeds, image = [], Run.image
-    monkeypatch.setattr(Run, "image", lambda run: seeds.append(run.settings.seed) or image(run))
+    monkeypatch.setattr(Run, "image", lambda run, pixels: seeds.append(run.settings.seed) or image(run, pixels))
     return seeds
 
 
@@ -143,10 +143,10 @@ def test_failures_are_recorded_left_out_with_their_pairs_and_retried(tmp_path, m
     )
     fates = iter([True, False])  # the full run fails, and its clean run is made
 
-    def failing(run):
+    def failing(run, pixels):
         if run.settings.seed == doomed and next(fates):
             raise ImageError("NaN")
-        return image(run)
+        return image(run, pixels)
 
     with monkeypatch.context() as broken:
         broken.setattr(Run, "image", failing)
