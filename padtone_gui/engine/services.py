@@ -27,6 +27,7 @@ def start_analyst() -> Service:
 
 def start_generator() -> Service:
     _prepare_process()
+    _give_way(5)  # to the window
     from padtone_gui.engine.generator import Generator
 
     return Generator().serve
@@ -34,13 +35,11 @@ def start_generator() -> Service:
 
 def start_scorer() -> Service:
     _prepare_process()
-    import psutil
+    _give_way(19)  # it must never hold up the next image
     import torch
 
     from padtone_engine.scoring.scorer import image_scorer, score_results
 
-    # It must never hold up the next image.
-    psutil.Process().nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", 19))
     torch.set_num_threads(max(1, torch.get_num_threads() // 2))
     load = lru_cache(maxsize=1)(image_scorer)
 
@@ -73,6 +72,13 @@ def _read(job: object, send: Send) -> None:
             send(messages.History(Workspace(workspace).history(limit)))
         case messages.Ask(function, arguments):
             send(function(*arguments))
+
+
+def _give_way(niceness: int) -> None:
+    import psutil
+
+    process = psutil.Process()
+    process.nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", None) or max(niceness, process.nice()))
 
 
 def _prepare_process() -> None:
