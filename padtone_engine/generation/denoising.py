@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from padtone_engine.generation.graphs import BlockGraphs, copied
 from padtone_engine.generation.products import fast_products
 from padtone_engine.generation.streams import Stream
 from padtone_engine.generation.tap import Redirect, attend, attend_with_totals, opaque_attend, tapping
@@ -33,11 +34,18 @@ class Call:
         is_joint: bool,
         compiled: bool,
         fast: bool,
+        graphs: BlockGraphs | None,
     ) -> None:
         self._model, self._streams, self._tick = model, streams, tick
         self._is_joint, self._compiled, self._fast = is_joint, compiled, fast
         self._rows = streams[0].base_text.rows.shape[1]
-        self._sites = sites
+        self._sites, self._graphs = sites, graphs
+        self._is_recorded = any(stream.recorder for stream in streams)
+        # Where the text and the image lie among the keys and queries.
+        self._text = slice(self._rows) if model.text_comes_first else slice(-self._rows, None)
+        self._image = (
+            (slice(self._rows, None) if model.text_comes_first else slice(-self._rows)) if is_joint else slice(None)
+        )
 
     def make(self) -> None:
         """If `tick` raises, the runs are as they were."""
@@ -82,23 +90,39 @@ class Call:
             )
         if self._compiled:
             forward = partial(_compiled_forward(), site.module)
-            # A patched text and a slice of the last block's output are laid out differently, and would compile twice.
-            arguments = {name: _plain_layout(value) for name, value in arguments.items()}
-
         hidden = [stream.hidden_rows(block) for stream in streams]
-        is_tapped = any(rows is not None for rows in hidden) or any(stream.recorder for stream in streams)
-        if (
-            alone
-            and not is_tapped
-            and isinstance(site, FluxSite)
-            and (dead := self._dead_rows(block, edited[0])) is not None
-        ):
+        is_masked = any(rows is not None for rows in hidden)
+        if self._graphs and not is_masked:
+            output = self._replay(self._graphs, block, forward, arguments)
+        elif is_masked or self._is_recorded:
+            with tapping(partial(self._attend, block, hidden), compiled=self._compiled):
+                output = forward(*args, **arguments)
+        elif alone and isinstance(site, FluxSite) and (dead := self._dead_rows(block, edited[0])) is not None:
             return self._run_narrowed(site, forward, arguments, dead)
-        with tapping(partial(self._attend, block, hidden), compiled=self._compiled) if is_tapped else nullcontext():
+        else:
             output = forward(*args, **arguments)
         if alone:
             alone.left(block, output)
         return output
+
+    def _replay(self, graphs: BlockGraphs, block: int, forward: _Forward, arguments: Arguments) -> Any:
+        """No Python runs inside a graph, so it gives out its queries and keys to be recorded afterwards."""
+
+        def exposing(**fixed: Any) -> tuple[Any, list[Any]]:
+            seen: list[Any] = []
+
+            def keep(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float | None) -> Tensor:
+                output, totals = attend_with_totals(query, key, value, mask, scale, fast=False)
+                seen.extend((query, key, totals, mask, scale))
+                return output
+
+            with tapping(keep, compiled=self._compiled) if self._is_recorded else nullcontext():
+                return forward(**fixed), seen
+
+        output, seen = graphs.run(block, exposing, arguments)
+        if seen:
+            self._record(block, *seen)
+        return copied(output)
 
     def _attend(
         self,
@@ -110,36 +134,26 @@ class Call:
         mask: Tensor | None,
         scale: float | None,
     ) -> Tensor:
-        rows, before = self._rows, len(query) - len(self._streams)
-        text, image = (
-            (slice(rows), slice(rows, None)) if self._model.text_comes_first else (slice(-rows, None), slice(-rows))
-        )
         if any(chosen is not None for chosen in hidden):
             bias = torch.zeros(len(query), 1, 1, key.shape[2])
-            for entry, chosen in enumerate(hidden, before):
+            for entry, chosen in enumerate(hidden, len(query) - len(hidden)):
                 if chosen is not None:
-                    bias[entry, ..., text].masked_fill_(chosen, -math.inf)
+                    bias[entry, ..., self._text].masked_fill_(chosen, -math.inf)
             mask = bias.to(query) if mask is None else mask + bias.to(query)
-        recorded = [(entry, stream) for entry, stream in enumerate(self._streams, before) if stream.recorder]
-        inputs = query, key, value, mask, scale
-        output, totals = (
-            attend_with_totals(*inputs, fast=self._fast) if recorded and self._is_joint else (attend(*inputs), None)
-        )
-        for entry, stream in recorded:
-            own_totals, own_mask = (None if part is None else part[entry] for part in (totals, mask))
-            assert stream.recorder
-            stream.recorder.record(
-                block,
-                stream.step,
-                query[entry],
-                key[entry],
-                own_totals,
-                own_mask,
-                scale,
-                text,
-                image if self._is_joint else slice(None),
-            )
+        inputs, has_totals = (query, key, value, mask, scale), self._is_recorded and self._is_joint
+        output, totals = attend_with_totals(*inputs, fast=self._fast) if has_totals else (attend(*inputs), None)
+        self._record(block, query, key, totals, mask, scale)
         return output
+
+    def _record(
+        self, block: int, query: Tensor, key: Tensor, totals: Tensor | None, mask: Tensor | None, scale: float | None
+    ) -> None:
+        for entry, stream in enumerate(self._streams, len(query) - len(self._streams)):
+            if stream.recorder:
+                own = (None if part is None else part[entry] for part in (totals, mask))
+                stream.recorder.record(
+                    block, stream.step, query[entry], key[entry], next(own), next(own), scale, self._text, self._image
+                )
 
     def _dead_rows(self, block: int, text: Tensor) -> Tensor | None:
         """The rows that the next block overwrites, if they are worth leaving out. On a GPU, launches cost more."""
@@ -201,4 +215,8 @@ def _compiled_forward() -> _Forward:
         with Redirect(opaque_attend):
             return type(module).forward(module, *args, **arguments)
 
-    return torch.compile(forward, dynamic=False, options={"emulate_precision_casts": True})
+    compiled = torch.compile(forward, dynamic=False, options={"emulate_precision_casts": True})
+    # A patched text and a slice of the last block's output are laid out differently, and would compile twice.
+    return lambda module, **arguments: compiled(
+        module, **{name: _plain_layout(value) for name, value in arguments.items()}
+    )

@@ -64,7 +64,11 @@ def fulfil(
 
         with failures_explained(wanted.device):
             loaded = models.get(wanted, on_progress)
-            way = loaded.pace.way(settings, len(places), images_ahead)
+            # A length that follows the prompt's will not come back often enough to be worth compiling.
+            is_steady = all(
+                orders[place].options.padding is None and orders[place].options.length != "prompt" for place in places
+            )
+            way = loaded.pace.way(settings, len(places), images_ahead * len(places) // len(orders) * is_steady)
             started = time.perf_counter()
             outcomes = loaded.sampler.sample(
                 [orders[place].plan for place in places], report, replace(way, remembers=remembers, focus=focus)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from PIL.Image import Image
 from padtone_engine.generation.holder import Loaded, ModelHolder, Wanted
 from padtone_engine.generation.products import fast_products
 from padtone_engine.generation.runs import seeded
-from padtone_engine.generation.sampler import Sampler, Way
+from padtone_engine.generation.sampler import Sampler
 from padtone_engine.models.checkpoint import open_checkpoint
 from padtone_engine.models.devices import failures_explained
 from padtone_engine.models.schedulers import new_scheduler
@@ -63,7 +64,7 @@ class _Bench:
         self._checkpoint, weights = loaded.wanted.checkpoint, loaded.wanted.weights
         self.profile = self._checkpoint.profile
         # The stock pipeline gets the same matrix library, so that only the method can set the two apart.
-        self._way = Way(fast=loaded.pace.way(self._checkpoint.plan(options).settings, 1).fast)
+        self._way = replace(loaded.pace.way(self._checkpoint.plan(options).settings, 1), compiled=False)
         self._tolerance = (
             0.0 if (weights.device, weights.dtype) == ("cpu", "float32") and not self._way.fast else TOLERANCE
         )

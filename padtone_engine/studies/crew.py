@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
 
 import torch
 
@@ -29,15 +30,16 @@ class Crew:
     def work(self, tasks: Iterator[Task], workspace: Workspace, deliver: Deliver, on_progress: OnProgress) -> None:
         """`deliver` is called once for each task, and never twice at a time. A cancel waits for it."""
         waiting = deque[Future[None]]()
-        with ThreadPoolExecutor(1, initializer=_leave_the_cores) as storing:
+        threads = torch.get_num_threads()
+        # Two full teams of threads on the same cores would wait for each other.
+        with ExitStack() as stack:
+            stack.callback(torch.set_num_threads, threads)
+            storing = stack.enter_context(
+                ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(max(1, threads // 2),))
+            )
             for task in tasks:
                 waiting.append(storing.submit(deliver, self.worker.make(task, workspace, on_progress), {}))
                 while waiting and (waiting[0].done() or len(waiting) > _MAX_WAITING):
                     waiting.popleft().result()
             for future in waiting:
                 future.result()
-
-
-def _leave_the_cores() -> None:
-    """Two teams of threads on the same cores wait for each other, which made a study on a CPU 40% slower."""
-    torch.set_num_threads(max(1, torch.get_num_threads() // 2))

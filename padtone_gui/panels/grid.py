@@ -170,7 +170,9 @@ class Grid(QAbstractScrollArea):
         painter.fillRect(rect, QColor(theme.card))
         if cell.shown and not cell.shown.provenance.blanked:
             painter.setOpacity(_STALE_OPACITY if cell.stale else 1)
-            self._pictures[cell.shown.request.key].paint(painter, rect, self._lens)
+            if (key := cell.shown.request.key) not in self._pictures:
+                self._pictures[key] = Picture(cell.shown.image)
+            self._pictures[key].paint(painter, rect, self._lens)
             painter.setOpacity(1)
         if column.column.condition is None and not column.error:
             text = "Drag over tokens in the strip to fill this column" * (row == 0)
@@ -238,8 +240,8 @@ class Grid(QAbstractScrollArea):
 
     def _refresh(self) -> None:
         board, span = self._controller.board, self._controller.experiment.span
-        shown = {cell.shown.request.key: cell.shown for column in board.columns for cell in column.cells if cell.shown}
-        self._pictures = {key: self._pictures.get(key) or Picture(result.image) for key, result in shown.items()}
+        shown = {cell.shown.request.key for column in board.columns for cell in column.cells if cell.shown}
+        self._pictures = {key: picture for key, picture in self._pictures.items() if key in shown}
         self._lay_out()
         if span != self._span:
             self._span = span

@@ -8,10 +8,12 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
 from statistics import fmean, median
+from unittest.mock import patch
 
 import numpy as np
 import open_clip
@@ -20,8 +22,10 @@ import typer
 from safetensors.torch import save_file
 from torch.utils.flop_counter import FlopCounterMode
 
-from padtone_engine import Engine, Focus, Options, Study, select, tokenize
+from padtone_engine import Engine, Focus, Options, Study, Workspace, select, tokenize
 from padtone_engine.generation import products
+from padtone_engine.generation.denoising import Call
+from padtone_engine.models.adapter import Adapter
 from padtone_engine.models.devices import choose_device, hardware_name
 from padtone_engine.spec.prompt_sets import load_prompts
 from padtone_engine.spec.quiet import quieten_libraries
@@ -69,7 +73,6 @@ class Bench:
         )
         self.scorer = self.vit_l() if shape in ("flux", "sd3", "sdxl") else RESOURCES / "models/mini-clip"
         self.script.load_scorer(self.scorer)
-        self.script_times = {}
 
     def vit_l(self):
         (folder := self.folder / "clip").mkdir()
@@ -102,6 +105,41 @@ class Bench:
                 f"gap {gap:.2f}"
             ),
             flush=True,
+        )
+
+    def warm_up(self):
+        for focus in (None, Focus()) * 2:
+            self.ours(next(self.seeds), focus)
+        self.theirs(0, "replace", "1")
+
+    def profile(self):
+        """Where one more span's time goes, waiting for the device after each part."""
+        spent, seed = Counter(), next(self.seeds)
+        self.ours(seed, replace="1", level="diffusion")
+
+        def clocked(name, function):
+            def run(*arguments):
+                result, seconds = timed(
+                    lambda: (function(*arguments), self.pipe.device.type == "cuda" and torch.cuda.synchronize())[0]
+                )
+                spent[name] += seconds
+                return result
+
+            return run
+
+        with ExitStack() as stack:
+            for name, owner, method in (
+                ("denoiser", Call, "make"),
+                ("decoder", Adapter, "run_vae"),
+                ("PNG and index", Workspace, "add"),
+            ):
+                stack.enter_context(patch.object(owner, method, clocked(name, getattr(owner, method))))
+            _, whole = timed(self.ours, seed, replace="2", level="diffusion")
+        print(
+            "one more span:",
+            ", ".join(
+                f"{name} {seconds:.3f} s" for name, seconds in [*spent.items(), ("the rest", whole - spent.total())]
+            ),
         )
 
     def spans(self):
@@ -204,6 +242,7 @@ class Bench:
 
     def everything(self, prompts):
         self.spans()
+        self.profile()
         self.causal_map()
         self.study(prompts)
         return self.capture()
@@ -221,11 +260,11 @@ def main(
     with ExitStack() as stack:
         bench = Bench(shape, choose_device(device), dtype, repeats, stack)
         print(f"{shape}, {dtype}, {hardware_name(bench.pipe.device)}, torch {torch.__version__}", flush=True)
-        bench.ours(0, Focus()), bench.theirs(0, "replace", "1")
+        bench.warm_up()
         bench.floor(bench.everything(prompts))
         settings = bench.engine.generate(bench.options).request.settings
         if bench.engine.models._loaded.pace.compiles(settings, images_ahead=10**9):
-            print(f"compiled, as by a long job, in {timed(bench.ours, next(bench.seeds))[1]:.0f} s", flush=True)
+            print(f"compiled, as by a long job, in {timed(bench.warm_up)[1]:.0f} s", flush=True)
             bench.everything(prompts)
     if others:
         subprocess.run(

@@ -34,7 +34,9 @@ def test_every_link_has_its_target():
             target = (page.parent / file).resolve() if file else page
             headings = re.findall(r"^#+ (.*)", PAGES.get(target, ""), re.MULTILINE)
             assert target.exists(), (page, file)
-            assert not heading or heading in [re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings], (page, heading)
+            assert not heading or heading in [
+                re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings
+            ], (page, heading)
 
 
 def test_every_catalogue_model_and_command_is_documented():

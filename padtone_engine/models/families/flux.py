@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from padtone_engine.models.adapter import Adapter, Ids, LaneSpec, ReadConfig, Text, max_side, vae_factor
@@ -70,7 +71,7 @@ class Flux(Adapter):
             pooled_projections=text.pooled,
             encoder_hidden_states=text.rows,
             txt_ids=latents.new_zeros(text.rows.shape[1], 3),
-            img_ids=self.pipeline._prepare_latent_image_ids(1, *grid, self.device, self.dtype),
+            img_ids=_image_ids(type(self.pipeline)._prepare_latent_image_ids, grid, self.device, self.dtype),
         ).sample
         return velocity
 
@@ -79,3 +80,9 @@ class Flux(Adapter):
             latents, settings.height, settings.width, self.pipeline.vae_scale_factor
         )
         return self.run_vae(latents / self.vae.config.scaling_factor + self.vae.config.shift_factor)
+
+
+@lru_cache(maxsize=2)
+def _image_ids(prepare: Any, grid: tuple[int, int], device: Any, dtype: Any) -> Any:
+    """Copying them to a GPU at every step would wait for all the work before."""
+    return prepare(1, *grid, device, dtype)
