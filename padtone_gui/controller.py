@@ -11,7 +11,7 @@ from PySide6.QtCore import QObject, Signal
 
 from padtone_engine.spec.errors import PadtoneError
 from padtone_engine.spec.result import GENERATING, Progress
-from padtone_gui.engine.messages import Check, Describe, Described, Event, Failed, Generate, Generated, Idle
+from padtone_gui.engine.messages import Check, Describe, Described, Event, Failed, Generate, Generated, Idle, Previewed
 from padtone_gui.engine.services import start_analyst, start_generator, start_reader, start_scorer
 from padtone_gui.engine.thread import EngineThread
 from padtone_gui.state.activity import Activity
@@ -166,6 +166,8 @@ class Controller(QObject):
             self._may_download.discard(self.experiment.model)
         self.activity_changed.emit()
         self.notice_changed.emit()
+        if self.board.columns:
+            self.board_changed.emit()  # a preview goes with its job
 
     def notify(self, notice: Notice | None) -> None:
         self._notice = notice
@@ -259,6 +261,9 @@ class Controller(QObject):
                     activity.total += len(outdated)
                     activity.missing = (activity.missing - {cell}) | outdated
                     activity.update(Progress(GENERATING, 0.0))
+                self.board_changed.emit()
+            case Previewed() as preview if activity:
+                activity.preview = preview
                 self.board_changed.emit()
             case Progress() as progress if activity:
                 activity.update(progress)

@@ -34,7 +34,7 @@ class Scoring(QObject):
             return self.problem or "No scorer"
         if self.awaits_consent:
             return f"Scores need {self.name}, which is downloaded on first use"
-        return f"Scores: {self.scale}" if self.scale else "Loading the scorer…" * bool(self._errand.activity)
+        return self.scale if self.scale else "Loading the scorer…" * bool(self._errand.activity)
 
     def allow(self) -> None:
         """It also tries again after a failure."""

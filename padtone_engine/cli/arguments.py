@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -19,6 +19,7 @@ Scorer = Annotated[
 ]
 Workers = Annotated[int | None, typer.Option(metavar="N", help="Start local workers: one for each GPU, or on the CPU.")]
 Cluster = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Join a Dask cluster, at tls://HOST:PORT.")]
+Width = Annotated[Literal["one-column", "two-column"], typer.Option(help="Of a paper's page, for plots.")]
 Command = Callable[..., None]
 
 

@@ -15,6 +15,7 @@ from padtone_engine.cli.arguments import (
     Model,
     Prompt,
     Scorer,
+    Width,
     parsed,
     taking,
 )
@@ -60,6 +61,7 @@ def attention(
     at_block: Annotated[int | None, typer.Option(min=0, metavar="N", help="Only this block.")] = None,
     at_step: Annotated[int | None, typer.Option(min=0, metavar="N", help="Only this step.")] = None,
     at_head: Annotated[int | None, typer.Option(min=0, metavar="N", help="Only this head.")] = None,
+    width: Width = "two-column",
     workspace: Folder = None,
     force: Force = False,
     **given: Any,
@@ -104,7 +106,7 @@ def attention(
                 if view == "shares"
                 else of_attention.site_shares(seen)
             )
-        (content,) = part_bytes(chart, out.suffix)
+        (content,) = part_bytes(chart, out.suffix, width)
     write_files({out: content}, force=force)
     say(f"Wrote {out}.")
 
@@ -163,6 +165,8 @@ def grid(
     figure = Grid(columns[: len(conditions)], label or (), heading, width, overlay=overlay, **scored)
     pages = grid_bytes(figure, out.suffix)
     write_files(dict(zip(page_paths(out, len(pages)), pages, strict=True)), force=force)
+    if (stray := page_paths(out, len(pages) + 1)[-1]).exists():
+        say(f"{stray} is not a page of this figure.")
     say(*filter(None, [font_warning(figure.all_text)]), f"Wrote {', '.join(map(str, page_paths(out, len(pages))))}.")
 
 

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -19,6 +20,7 @@ from padtone_engine.cli.arguments import (
     Model,
     Prompt,
     Scorer,
+    Width,
     Workers,
     parsed,
     taking,
@@ -79,14 +81,18 @@ def sweep(
     }
     plan, opened = plan_for(Sweep.model_validate({"options": options} | design)), Workspace(workspace)
     check_target(out / "sweep.json", [".json"], force=force)
-    say(f"{len(plan.cells):,} cells: {preview_study(plan.study, opened).cost}.")
+    preview = preview_study(plan.study, opened)
+    say(*preview.notes, f"{len(plan.cells):,} cells: {preview.cost}.")
     from padtone_engine.statistics.effects import read_map
     from padtone_engine.studies.runner import StudyRun
 
-    with _crew(workers, cluster) as crew, progress_bar() as on_progress:
+    with _crew(workers, cluster, options.device) as crew, progress_bar() as on_progress:
         found = read_map(StudyRun(plan.study, opened, crew, "sweep").go(on_progress), plan)
     measure = measure or ("clip_image" if found.scorer.id else "pixels")
-    write_files(sweep_files(found, measure, opened, out), force=force)
+    write_files(files := sweep_files(found, measure, opened, out), force=force)
+    for old in out.glob("images/*.png") if force else ():
+        if old not in files and re.fullmatch(r"\d+(-\d+)?", old.stem):  # a cell of the map that was overwritten
+            old.unlink()
     missing = len(plan.study.arms) - len(found.keys)
     say(
         *filter(None, [found.problem(measure), f"{missing} images failed." * bool(missing)]),
@@ -138,12 +144,12 @@ def study(
         from padtone_engine.studies.preview import preview_study
 
         preview = preview_study(wanted, opened)
-    say(f"{preview.prompt_summary}. {preview.cost}.")
+    say(*preview.notes, f"{preview.prompt_summary}. {preview.cost}.")
     if dry_run:
         return
     from padtone_engine.studies.runner import run_study
 
-    with _crew(workers, cluster) as crew, progress_bar() as on_progress:
+    with _crew(workers, cluster, wanted.device) as crew, progress_bar() as on_progress:
         finished = run_study(wanted, opened.folder, on_progress, crew)
     _print_report(finished)
     if failed := sum(row.failed for row in finished.rows):
@@ -159,6 +165,7 @@ def report(
     failures: Annotated[bool, typer.Option("--failures", help="List the images that failed, and why.")] = False,
     as_json: AsJson = False,
     out: Out = None,
+    width: Width = "two-column",
     force: Force = False,
 ) -> None:
     """Print the tables of a workspace's studies. This needs no model."""
@@ -204,7 +211,7 @@ def report(
             out / f"{place}-{re.sub(r'[^A-Za-z0-9]+', '-', one.name).strip('-'):.60}"
             for place, one in enumerate(found, 1)
         ]
-        each = map(report_files, ledgers, folders if len(found) > 1 else [out])
+        each = map(partial(report_files, width=width), ledgers, folders if len(found) > 1 else [out])
         write_files({path: content for files in each for path, content in files.items()}, force=force)
         say(f"Wrote {out}.")
 
@@ -232,7 +239,7 @@ def audit(
 
     if out:
         check_target(out / "report.html", [".html"], force=force)
-    with _crew(workers, cluster) as crew, progress_bar() as on_progress:
+    with _crew(workers, cluster, given.get("device")) as crew, progress_bar() as on_progress:
         found = auditing.audit(
             model, workspace, on_progress, prompts=prompts, scorer=scorer, crew=crew, **parsed(given)
         )
@@ -256,11 +263,11 @@ def _print_report(found: "Report", *, categories: bool = False) -> None:
 
 
 @contextmanager
-def _crew(workers: int | None, cluster: str | None) -> Iterator["Crew | None"]:
+def _crew(workers: int | None, cluster: str | None, device: str | None) -> Iterator["Crew | None"]:
     if workers is None and cluster is None:
         yield None
     else:
         from padtone_engine.studies.cluster import cluster_crew
 
-        with cluster_crew(workers, cluster) as crew:
+        with cluster_crew(workers, cluster, on_cpu=device == "cpu") as crew:
             yield crew

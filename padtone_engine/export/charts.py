@@ -64,6 +64,8 @@ class Plot(Titled):
     x_label: str = ""
     ticks: Sequence[tuple[float, str]] = ()
     has_legend: bool = False
+    spanning: Sequence[float] = ()  # values that the y axis must show
+    rule: float | None = None  # a dashed line across
 
 
 @dataclass(frozen=True, kw_only=True)

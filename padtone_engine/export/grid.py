@@ -15,7 +15,7 @@ from padtone_engine.spec.errors import PadtoneError
 from padtone_engine.spec.miniature import LIGHT_COLOURS, miniature_strip
 from padtone_engine.spec.result import Result
 from padtone_engine.spec.spans import select
-from padtone_engine.spec.wording import model_label, prompt_notes, settings_summary, subtitle, title
+from padtone_engine.spec.wording import model_label, prompt_notes, settings_summary, span_notes, subtitle, title
 from padtone_engine.statistics.attention import AttentionView
 from padtone_engine.statistics.scores import Scores
 
@@ -111,7 +111,7 @@ class _Layout:
         subtitles = {index: wrapped(subtitle(one), cell_width / (0.8 * em), 6) for index, one in own.items()}
         usual = "" if self._has_many_prompts else f"“{self._first.options.prompt}”"
         heading = wrapped(usual if grid.heading is None else grid.heading, (self._width - self._left) / em, 24)
-        caption = wrapped(self._caption(), (self._width - self._left) / (0.75 * em), 24)
+        caption = wrapped(self._caption(rows), (self._width - self._left) / (0.75 * em), 24)
         titles_top = 0.4 * em + (_height([heading], em) + 0.3 * em) * bool(heading)
         subtitles_top = titles_top + _height(titles.values(), em)
         strip_top = subtitles_top + _height(subtitles.values(), 0.8 * em)
@@ -203,21 +203,28 @@ class _Layout:
     def _box(self, x: float, y: float, width: float, height: float) -> tuple[float, float, float, float]:
         return x / self._width, 1 - (y + height) / self._height, width / self._width, height / self._height
 
-    def _caption(self) -> str:
+    def _caption(self, rows: range) -> str:
         first, grid, weights = self._first, self._grid, self._first.request.weights
         facts = [model_label(first.options.model), *settings_summary(first), f"{weights.device}, {weights.dtype}"]
-        rows = "the first prompt's" if self._has_many_prompts else "the text"
+        whose = "the top prompt's" if self._has_many_prompts else "the text"
         sentences = [
             " · ".join(facts) + ".",
             (
-                f"Bars show {rows} rows{', then the pooled vector' * bool(first.tokens.pooled)}: "
+                f"Bars show {whose} rows{', then the pooled vector' * bool(first.tokens.pooled)}: "
                 f"prompt blue, pads orange, replaced hatched."
             ),
             f"Scores: {grid.scorer}." * bool(grid.scores),
             f"Colour: the probability with which a patch attends to the rows of {grid.overlay}, patched or not."
             * bool(self._maps),
         ]
-        return " ".join(filter(None, [*sentences, *prompt_notes(first.options.model, first.tokens)]))
+        notes = [
+            f"Row {place}: " * self._has_many_prompts + note
+            for place, row in enumerate(rows, 1)
+            for result in (column[row] for column in grid.columns)
+            for note in prompt_notes(first.options.model, result.tokens) * (result.options.padding is None)
+            + span_notes(result.options, result.request.patch, result.tokens)
+        ]
+        return " ".join(filter(None, dict.fromkeys([*sentences, *notes])))
 
 
 def _overlays(grid: Grid) -> tuple[dict[str, Floats], float]:

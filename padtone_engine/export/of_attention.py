@@ -35,10 +35,16 @@ def sheet(view: AttentionView, scale: Scale) -> Maps:
 
 def share_bars(view: AttentionView) -> Bars:
     """The paper's Figure 6."""
-    is_pad = view.parts == "pads"
+    is_pad, is_patched = view.parts == "pads", np.isin(np.arange(len(view.parts)), list(view.stand_ins))
+    kinds = (
+        ("prompt", "prompt", ~is_pad & ~is_patched),
+        ("pads", "pads", is_pad & ~is_patched),
+        ("replaced rows", "clean", is_patched),
+    )
     series = [
-        Series(name, name, np.flatnonzero(chosen).astype(float), view.shares[chosen])
-        for name, chosen in (("prompt", ~is_pad), ("pads", is_pad))
+        Series(name, ink, np.flatnonzero(rows).astype(float), view.shares[rows])
+        for name, ink, rows in kinds
+        if rows.any()
     ]
     return Bars(
         title=_title(view),
@@ -57,12 +63,14 @@ def site_shares(view: AttentionView) -> Maps:
         title=_title(view),
         panels=panels,
         high=max(float(np.nanmax(panel.values)) for panel in panels) or 1.0,
-        bar_label="share of the image's attention",
+        bar_label="share of the image's attention"
+        if view.attention.focus.flow == "image-to-text"
+        else "attention to a patch, summed over rows",
         x_label="step",
         y_label="block",
         x_ticks=list(map(str, range(steps))),
         y_ticks=list(map(str, range(blocks))),
-        note="Rows are grouped by their place in the prompt, patched or not. In an MM-DiT the rest goes to the image.",
+        note=f"{_note(view, None)} Rows are grouped by their place in the prompt, patched or not.",
     )
 
 

@@ -20,7 +20,8 @@ def audit_table(audit: Audit) -> Table:
     ]
     header = ["Level", "Pads are", "Recovered by pads alone", "Lost without pads", "Reach into the pads"]
     note = (
-        f"Shares of the gap in CLIP score ({audit.scorer}) between clean and full, on {audit.prompts} prompts. "
+        f"Shares of the gap in CLIP score ({audit.scorer}) between clean and full, on {audit.prompts} prompts "
+        f"of {audit.prompt_set}. "
         f"Pads are used if the interval of what they recover lies above {THRESHOLD}, ignored if below, and "
         f"otherwise unclear. "
         f"The intervals are {1 - ERROR_RATE:.1%} ones, so that looking after {', '.join(map(str, LOOKS))} prompts "
@@ -45,12 +46,14 @@ def audit_bars(audit: Audit) -> Bars:
         y_label="share of the gap",
         ticks=list(enumerate(names)),
         has_legend=True,
+        spanning=(0, 1),
+        rule=THRESHOLD,
         width=0.38,
         note=audit_table(audit).note,
     )
 
 
-def example_columns(ledger: Ledger, place: int = 0, most_columns: int = 8) -> list[list[Result]]:
+def example_columns(ledger: Ledger, place: int = 0, most_columns: int = 9) -> list[list[Result]]:
     """The first prompts that have every condition, at the first seed. They are not picked for their looks."""
     arms = [
         index

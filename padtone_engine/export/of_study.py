@@ -9,6 +9,8 @@ import numpy as np
 
 from padtone_engine.export.charts import Bars, Dots, Lines, Number, Series, Table, Values, inks
 from padtone_engine.spec.resources import RESOURCES
+from padtone_engine.spec.study_files import PRESETS, read_study
+from padtone_engine.spec.wording import label
 from padtone_engine.statistics.estimates import Estimate
 from padtone_engine.statistics.report import Report, Row, Summary
 
@@ -57,7 +59,7 @@ def results_table(report: Report, rows: Sequence[Row] | None = None) -> Table:
     ]
     note = (
         f"CLIP values are raw cosines and KID is unscaled, with {INTERVALS}. n counts images; "
-        f"Δ is the paired difference from the full run. {_extent(report)}"
+        f"Δ is the paired difference from the full run. {_legend(report)} {_extent(report)}"
     )
     return Table(title=report.name + ", by category" * by_category, header=header, rows=cells, note=note)  # type: ignore[arg-type]
 
@@ -82,28 +84,18 @@ def paper_table(report: Report) -> Table | None:
         "clip_image",
     ]
     keys = [key for measure in measures for key in (measure, f"{measure}_sd")[: 1 + (measure != "kid")]]
-    ours = [
-        (
-            row.model,
-            row.condition,
-            {
-                key: getattr(getattr(row, key.removesuffix("_sd")), "sd" if key.endswith("_sd") else "value")
-                for key in keys
-            },
-        )
-        for row in report.rows
-    ]
+    ours = [(row.model, row.condition, {"n": row.n} | _values(row)) for row in report.rows]
     rows: list[list[str | Number]] = [
-        [model, name, *(plain(values.get(key), pattern) for key in keys)]
+        [model, name, plain(values.get("n"), "{:,}"), *(plain(values.get(key), pattern) for key in keys)]
         for entries, pattern in ((ours, "{:.3f}"), (papers, "{:g}"))
         for model, name, values in entries
     ]
-    header = ["Model", "Condition", *(_MEASURES.get(key, "sd") for key in keys)]
+    header = ["Model", "Condition", "n", *(_MEASURES.get(key, "sd") for key in keys)]
     return Table(
         title=f"{report.name}, beside the paper",
         header=header,
         rows=rows,
-        note=f"{_scorers(report)} {published['note']}",
+        note=f"{_legend(report)} {_scorers(report)} {_extent(report)} {published['note']}".strip(),
     )
 
 
@@ -139,7 +131,7 @@ def score_bars(report: Report, place: int | None = None, category: str | None = 
         has_legend=len(groups) > 1,
         width=0.9 if len(groups) > 1 else 0.7,
         note=(
-            f"{_scorers(report)} {INTERVALS}. {_extent(report)} {_published(report).get('note', '') * (place is None)}"
+            f"{_scorers(report)} {INTERVALS}. {_extent(report, category)} {_published(report).get('note', '') * (place is None)}"
         ).strip(),
     )
 
@@ -173,6 +165,7 @@ def kid_lines(report: Report, place: int) -> Lines:
         Series(arm.label, colour, *_settling(np.array(curve)).T) for arm, colour, curve in list(curves)[1:] if curve
     ]
     note = f"KID on {summary.sources.kid_scale}: the paired estimator over different prompts, with {INTERVALS}."
+    note += f" {_extent(report)}"
     title = f"KID against full: {summary.rows[0].model}"
     return Lines(
         title=title, series=series, x_label="images", y_label=summary.sources.kid_scale, has_legend=True, note=note
@@ -192,7 +185,7 @@ def prompt_dots(report: Report, place: int, means: Sequence[Mapping[str, float]]
         )
         for index, (arm, colour, own) in enumerate(zip(arms, inks(arms), means, strict=True))
     ]
-    ticks, note = list(enumerate(arm.label for arm in arms)), "Each dot is one prompt's mean."
+    ticks, note = list(enumerate(arm.label for arm in arms)), f"Each dot is one prompt's mean. {_extent(report)}"
     return Dots(
         title=f"CLIP score of each prompt: {summary.rows[0].model}",
         series=series,
@@ -200,6 +193,14 @@ def prompt_dots(report: Report, place: int, means: Sequence[Mapping[str, float]]
         ticks=ticks,
         note=note,
     )
+
+
+def _values(row: Row) -> dict[str, Any]:
+    """Under the names that the published values have."""
+    estimates: dict[str, Estimate] = {measure: getattr(row, measure) for measure in _MEASURES}
+    return {name: one.value for name, one in estimates.items()} | {
+        f"{name}_sd": one.sd for name, one in estimates.items()
+    }
 
 
 def _settling(curve: Values) -> Values:
@@ -217,6 +218,12 @@ def _series(name: str, colour: str | int, x: Values, estimates: Sequence[Estimat
     return Series(name, colour, x, *np.array([(one.value, one.low, one.high) for one in estimates], float).T)
 
 
+def _legend(report: Report) -> str:
+    """What the conditions' own names stand for."""
+    named = [f"{arm.label}: {label(arm)}" for arm in report.record.study.arms if arm.name and not arm.is_full]
+    return f"{'; '.join(named)}." * bool(named)
+
+
 def _scorers(report: Report) -> str:
     sources = {summary.rows[0].model: summary.sources for summary in report.summaries}
     names = {model: own.clip_scale + f"; KID on {own.kid_scale}" * bool(own.kid.id) for model, own in sources.items()}
@@ -229,15 +236,24 @@ def _scorers(report: Report) -> str:
     )
 
 
-def _extent(report: Report) -> str:
+def _extent(report: Report, category: str | None = None) -> str:
     record = report.record
+    counts = [row.prompts for summary in report.summaries for row in summary.by_category if row.category == category]
     unfinished = f" Unfinished: {report.finished:,} of {record.images:,} images." * (report.finished < record.images)
     skipped = " Some conditions leave out prompts that lack their span." * any(row.skipped for row in report.rows)
-    return f"{record.prompts:,} prompts × {record.study.seeds} seeds.{skipped}{unfinished}"
+    return f"{max(counts, default=record.prompts):,} prompts × {record.study.seeds} seeds.{skipped}{unfinished}"
 
 
 def _published(report: Report) -> dict[str, Any]:
-    values: dict[str, Any] = _all_published().get(report.record.study.preset or "", {})
+    """The paper's values stand only beside the paper's conditions."""
+    study = report.record.study
+    if study.preset not in PRESETS:
+        return {}
+    own = {arm.label: arm.condition for arm in study.arms}
+    is_theirs = all(
+        own.get(arm.label, arm.condition) == arm.condition for arm in read_study(study.preset, model="any").arms
+    )
+    values: dict[str, Any] = _all_published()[study.preset] if is_theirs else {}
     return values
 
 

@@ -9,8 +9,9 @@ import numpy as np
 from padtone_engine.export.charts import Maps, Number, Panel, Table
 from padtone_engine.export.of_study import plain
 from padtone_engine.export.recipe import image_bytes
+from padtone_engine.export.saving import FIGURE_SUFFIXES
 from padtone_engine.export.tables import table_bytes
-from padtone_engine.spec.wording import model_label, stand_in
+from padtone_engine.spec.wording import describe_settings, label, model_label
 from padtone_engine.statistics.effects import MEASURE_NAMES, CausalMap, Measure
 from padtone_engine.workspace.store import Workspace
 
@@ -20,12 +21,16 @@ def effect_map(found: CausalMap, measure: Measure) -> Maps:
     options, axes = found.plan.sweep.options, list(found.plan.axes.items())
     (across, x_ticks), (down, y_ticks) = axes[0], axes[1] if axes[1:] else ("", [])
     scorer = "" if measure == "pixels" else f" ({found.scorer.label})"
-    span = "each cell" if "tokens" in found.plan.axes else options.span or "all"
-    what = f"{options.direction} {span}, {options.level} level, {stand_in(options)}"
-    seeds = found.plan.sweep.seeds
+    swept: dict[str, str] = (
+        {options.direction: f"each cell of {options.span}" if options.span not in (None, "all") else "each cell"}
+        if "tokens" in found.plan.axes
+        else {}
+    )
+    what = label(options.model_copy(update=swept if swept or options.span else {"replace": "all"}))
+    values = np.atleast_2d(found.effects(measure).T)
     return Maps(
         title=f"“{options.prompt}”, {model_label(options.model)}: {what}",
-        panels=[Panel(name="", values=np.atleast_2d(found.effects(measure).T))],
+        panels=[Panel(name="", values=values)],
         low=-1.0,
         high=1.0,
         bar_label="effect: base 0, donor 1",
@@ -34,10 +39,8 @@ def effect_map(found: CausalMap, measure: Measure) -> Maps:
         x_ticks=[tick.label for tick in x_ticks],
         y_ticks=[tick.label for tick in y_ticks],
         note=found.problem(measure)
-        or (
-            f"By {MEASURE_NAMES[measure]}{scorer}, over {seeds} seed{'s' * (seeds > 1)} from {options.seed}. "
-            f"Grey cells have no value."
-        ),
+        or f"By {MEASURE_NAMES[measure]}{scorer}. {_design(found)}"
+        + " Grey cells have no value." * bool(np.isnan(values).any()),
     )
 
 
@@ -51,10 +54,10 @@ def effect_table(found: CausalMap) -> Table:
         for cell in sorted(found.plan.cells)
     ]
     return Table(
-        title="Effects",
+        title=effect_map(found, "pixels").title,
         header=[*axes, *effects],
         rows=rows,
-        note=f"0 is the base run and 1 the donor. Scorer: {found.scorer.label}.",
+        note=f"0 is the base run and 1 the donor. Scorer: {found.scorer.label}. {_design(found)}",
     )
 
 
@@ -74,17 +77,38 @@ def sweep_files(found: CausalMap, measure: Measure, workspace: Workspace, folder
         for cell, arm in sorted(zip(plan.cells, range(2, len(names)), strict=True))
     ]
     axes = {name: [tick.label for tick in ticks] for name, ticks in plan.axes.items()}
-    summary = {"axes": axes, "measure": measure, "scorer": found.scorer.label, "cells": cells}
+    files = {
+        "model": model_label(plan.sweep.options.model),
+        "lora": [Path(lora).name for lora in plan.sweep.options.lora],
+    }
+    options = plan.sweep.options.model_dump(exclude_none=True) | files
+    summary = {
+        "options": options,
+        "seeds": plan.sweep.seeds,
+        "axes": axes,
+        "measure": measure,
+        "scorer": found.scorer.label,
+        "cells": cells,
+    }
     return {
         folder / "sweep.json": json.dumps(summary, indent=1).encode(),
         folder / "sweep.csv": table_bytes(effect_table(found), ".csv"),
-        **{folder / f"sweep{suffix}": chart_bytes(chart, suffix) for suffix in (".png", ".pdf")},
+        **{folder / f"sweep{suffix}": chart_bytes(chart, suffix) for suffix in FIGURE_SUFFIXES},
         **{
             folder / "images" / f"{names[arm]}.png": image_bytes(result)
             for arm, key in found.keys.items()
             if (result := workspace.find(key, found.options_of(arm)))
         },
     }
+
+
+def _design(found: CausalMap) -> str:
+    sweep, variant = found.plan.sweep, found.variant
+    facts = [
+        f"{sweep.seeds} seed{'s' * (sweep.seeds > 1)} from {sweep.options.seed}",
+        *describe_settings(variant.options, variant.settings, variant.weights),
+    ]
+    return f"{', '.join(facts)}." + " Each cell also patches all earlier blocks or steps." * sweep.cumulative
 
 
 def _or_none(value: float) -> float | None:

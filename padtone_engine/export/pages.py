@@ -66,16 +66,20 @@ def report_parts(ledger: Ledger, report: Report) -> Iterator[tuple[str, Part]]:
             optional[f"prompts{end}"] = of_study.prompt_dots(report, place, scores_by_prompt(ledger, place))
         if columns := of_audit.example_columns(ledger, place):
             optional[f"examples{end}"] = Grid(
-                columns, heading=f"The first prompts: {summary.rows[0].model}", width="two-column"
+                columns,
+                heading=(
+                    f"The first prompts, in {len(columns)} of {len(summary.rows)} conditions: {summary.rows[0].model}"
+                ),
+                width="two-column",
             )
     return ((name, part) for name, part in optional.items() if part)
 
 
-def report_files(ledger: Ledger, folder: Path) -> dict[Path, bytes]:
+def report_files(ledger: Ledger, folder: Path, width: str = "two-column") -> dict[Path, bytes]:
     report = read_report(ledger)
     parts = dict(report_parts(ledger, report))
     files = {
-        folder / f"{name}{suffix}": part_bytes(part, suffix)[0]
+        folder / f"{name}{suffix}": part_bytes(part, suffix, width)[0]
         for name, part in parts.items()
         for suffix in (TABLE_SUFFIXES if isinstance(part, Table) else FIGURE_SUFFIXES)
     }
@@ -136,7 +140,10 @@ def _settings(report: Report) -> list[Table]:
                 ", ".join(f"{name} {value}" for name, value in facts.items()),
             ]
         )
-    note = f"{record.prompts:,} prompts × {record.study.seeds} seeds, from the base seed {record.study.seed}."
+    note = (
+        f"{record.prompts:,} prompts of {record.prompt_set} × {record.study.seeds} seeds, from the base seed "
+        f"{record.study.seed}."
+    )
     return [
         Table(title="Settings", header=["Name", "Model", "Weights' hash", "Settings"], rows=rows, note=note),
         Table(

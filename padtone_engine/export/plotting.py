@@ -75,6 +75,10 @@ def _draw_plot(figure: Figure, plot: Plot, inches: float) -> float:
                 )
         else:
             handles.append(axes.scatter(series.x, series.y, 4, colour, alpha=0.6, linewidths=0))
+    axes.update_datalim([(0, y) for y in plot.spanning], updatex=False)
+    if plot.rule is not None:
+        axes.axhline(plot.rule, color=_MUTED, linestyle="--", linewidth=0.7)
+    axes.autoscale_view()
     axes.set(xlabel=plot.x_label, ylabel=wrapped(plot.y_label, 18))
     axes.spines[["top", "right"]].set_visible(False)
     tall = _label_x(axes, plot.ticks, inches - 0.6) if plot.ticks else 0

@@ -84,7 +84,9 @@ def read_recipe(path: Path) -> Recipe:
     except OSError as error:
         raise PadtoneError(f"Cannot read {path}: {error.strerror}.") from error
     if not found:
-        raise PadtoneError(f"{path.name} holds no recipe. Only files as Padtone wrote them do; editors may drop it.")
+        raise PadtoneError(
+            f"{path.name} holds no recipe. Exported images and grids do, unless an editor has rewritten them."
+        )
     if int(found[1]) > RECIPE_FORMAT:
         raise PadtoneError(f"{path.name} was made by a newer Padtone. Upgrade to open it.")
     try:

@@ -1,8 +1,10 @@
 """Options in, result out: from the workspace if it is there, and otherwise computed and stored."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+
+from PIL.Image import Image
 
 from padtone_engine.generation.holder import ModelHolder
 from padtone_engine.generation.orders import Order, fulfil
@@ -34,6 +36,7 @@ class Engine:
         *,
         attention: Focus | None = None,
         only_if_new: bool = False,
+        on_preview: Callable[[Options, Image], None] | None = None,
     ) -> list[Result | ImageError]:
         """Faster than one by one where a batch helps, and equal to that within rounding.
 
@@ -50,7 +53,9 @@ class Engine:
             if result and (result.attention or only_if_new or not attention)
         }
         missing = [place for place in range(len(orders)) if place not in outcomes]
-        made = fulfil([orders[place] for place in missing], self.models, on_progress, focus=attention)
+        made = fulfil(
+            [orders[place] for place in missing], self.models, on_progress, focus=attention, on_preview=on_preview
+        )
         for place, outcome in zip(missing, made, strict=True):
             earlier = stored[place]
             if isinstance(outcome, Result):

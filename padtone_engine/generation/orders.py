@@ -1,11 +1,13 @@
 """Options resolved against a model's files, and their images, with no workspace involved."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
+
+from PIL.Image import Image
 
 from padtone_engine.generation.holder import ModelHolder, Wanted
 from padtone_engine.generation.sampler import shape_of
@@ -50,6 +52,7 @@ def fulfil(
     focus: Focus | None = None,
     remembers: bool = True,
     images_ahead: int = 0,
+    on_preview: Callable[[Options, Image], None] | None = None,
 ) -> list[Result | ImageError]:
     """Each order's outcome. `images_ahead` is how many more of their kind will be asked for."""
     groups: dict[object, list[int]] = {}
@@ -71,7 +74,14 @@ def fulfil(
             way = loaded.pace.way(settings, len(places), images_ahead * len(places) // len(orders) * is_steady)
             started = time.perf_counter()
             outcomes = loaded.sampler.sample(
-                [orders[place].plan for place in places], report, replace(way, remembers=remembers, focus=focus)
+                [orders[place].plan for place in places],
+                report,
+                replace(
+                    way,
+                    remembers=remembers,
+                    focus=focus,
+                    on_preview=on_preview and partial(on_preview, orders[places[0]].options),
+                ),
             )
         seconds = (time.perf_counter() - started) / len(places)
         loaded.pace.note(settings, seconds)

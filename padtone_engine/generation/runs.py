@@ -12,6 +12,8 @@ from padtone_engine.models.schedulers import new_scheduler, steps_of_calls
 from padtone_engine.spec.errors import ImageError, PadtoneError
 from padtone_engine.spec.request import Settings
 
+_PREVIEW_LATENTS = 24  # along the longer side
+
 
 def seeded(seed: int) -> torch.Generator:
     return torch.Generator("cpu").manual_seed(seed)
@@ -31,6 +33,7 @@ class Run:
             {"generator": generator} if "generator" in inspect.signature(self._scheduler.step).parameters else {}
         )
         self.steps = steps_of_calls(self._scheduler, settings.steps)
+        self._guess: Tensor | None = None  # of the final latents, where the scheduler makes one
         # Another run that takes these in turn reaches the same state, whatever the scheduler remembers or draws.
         self.predictions: list[Tensor] = []
 
@@ -52,6 +55,7 @@ class Run:
         # PNDM adds to a prediction in place.
         output = self._scheduler.step(prediction.clone(), self.timestep, self.latents, **self._step_options)
         self.latents = output.prev_sample
+        self._guess = getattr(output, "pred_original_sample", None)
         self.predictions.append(prediction)
 
     def image(self, pixels: Tensor) -> tuple[Image.Image, bool]:
@@ -61,11 +65,26 @@ class Run:
             raise ImageError(f"The model gave NaN or infinite values, so there is no image. {cure}")
         if self.model.is_flagged(pixels):
             return Image.new("RGB", (self.settings.width, self.settings.height)), True
-        levels = ((pixels[0] * 0.5 + 0.5).clamp(0, 1).float() * 255).round().to(torch.uint8)
-        return Image.fromarray(levels.permute(1, 2, 0).contiguous().cpu().numpy()), False
+        return _picture(pixels), False
+
+    def preview(self) -> Image.Image:
+        """A rough look at the run so far. Shrinking the latents makes decoding cheap, and averages noise away."""
+
+        def shrink(_decoder: object, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+            return torch.nn.functional.avg_pool2d(
+                inputs[0], -(-max(inputs[0].shape[2:]) // _PREVIEW_LATENTS), ceil_mode=True
+            ), *inputs[1:]
+
+        with self.model.vae.decoder.register_forward_pre_hook(shrink):
+            return _picture(self.model.decode(self.settings, self.latents if self._guess is None else self._guess))
 
 
 def decode(runs: Sequence[Run]) -> Sequence[Tensor]:
     """Each run's pixels, as a batch of one."""
     pixels: Sequence[Tensor] = runs[0].model.decode(runs[0].settings, torch.cat([run.latents for run in runs])).split(1)
     return pixels
+
+
+def _picture(pixels: Tensor) -> Image.Image:
+    levels = ((pixels[0] * 0.5 + 0.5).clamp(0, 1).float() * 255).round().to(torch.uint8)
+    return Image.fromarray(levels.permute(1, 2, 0).contiguous().cpu().numpy())

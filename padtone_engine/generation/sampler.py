@@ -1,5 +1,6 @@
 """Makes planned images on a loaded model, running whatever they share only once."""
 
+import time
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -24,6 +25,8 @@ from padtone_engine.spec.plan import Plan
 from padtone_engine.spec.request import Settings
 
 _MAX_TRUNKS = 64
+_PREVIEW_SECONDS = 0.7
+_MAX_PREVIEW_SHARE = 0.03  # of the time
 Report = Callable[[float], None]
 
 
@@ -44,6 +47,7 @@ class Way:
     decoded_together: int = 1
     remembers: bool = True  # keep untouched runs for later requests
     focus: Focus | None = None  # capture attention
+    on_preview: Callable[[Image], None] | None = None  # for the first plan, if it is slow
 
 
 def shape_of(settings: Settings) -> Settings:
@@ -97,7 +101,7 @@ class _Group:
         self.trunks: dict[Hashable, Trunk] = {}
         self.passing: set[Hashable] = set()  # the keys of trunks that are not to be kept
         self._calls_needed: dict[Stream, int] = {}
-        self._done = 0.0
+        self._done, self._preview_due = 0.0, time.monotonic() + _PREVIEW_SECONDS
 
     def sample(self) -> list[Sampled | ImageError]:
         plans, texts = self._plans, self._sampler.texts
@@ -140,7 +144,7 @@ class _Group:
                 grid = plan.settings.height // factor, plan.settings.width // factor
                 stream.recorder = Recorder(self._way.focus, self._sampler.profile.blocks, stream.run.steps, grid)
             streams.append(stream)
-        self._denoise()
+        self._denoise(streams[0])
         shown, size = list(dict.fromkeys(streams)), self._way.decoded_together
         batches = (
             decode([stream.run for stream in shown[start : start + size]]) for start in range(0, len(shown), size)
@@ -181,7 +185,7 @@ class _Group:
             self._need(branch.base, branch.first_call)
         return branch
 
-    def _denoise(self) -> None:
+    def _denoise(self, previewed: Stream) -> None:
         needed, way = self._calls_needed, self._way
         total = sum(max(calls - stream.run.calls_done, 0) for stream, calls in needed.items())
         for call in range(max(needed.values())):
@@ -199,6 +203,19 @@ class _Group:
                     batch = due[start : start + way.batch]
                     self._call(batch)
                     self._done += len(batch) / total
+                    if previewed in batch and previewed.run.calls_done < len(previewed.run.steps):
+                        self._preview(previewed.run)
+
+    def _preview(self, run: Run) -> None:
+        """A checkpoint with a safety checker shows nothing that the checker has not seen."""
+        if (
+            self._way.on_preview
+            and time.monotonic() >= self._preview_due
+            and "safety_checker" not in run.model.networks
+        ):
+            started = time.monotonic()
+            self._way.on_preview(run.preview())
+            self._preview_due = started + max(_PREVIEW_SECONDS, (time.monotonic() - started) / _MAX_PREVIEW_SHARE)
 
     def _call(self, batch: Sequence[Stream]) -> None:
         sampler, way, plan = self._sampler, self._way, self._plans[0]

@@ -37,6 +37,16 @@ def _listed(value: Any) -> Any:
 class NamedCondition(Condition):
     name: Text | None = None
 
+    @model_validator(mode="after")
+    def _refuse_lost_span(self) -> Self:
+        """It would put the full run in a table under another experiment's name."""
+        name = (self.name or "full").lower()
+        if self.is_full and name != "full" and (self.level != "encoder" or name in ("prompt", "pads", "clean")):
+            raise PadtoneError(
+                f"The condition {self.name!r:.80} has no span to keep or replace, so it would be the full run."
+            )
+        return self
+
     @property
     def label(self) -> str:
         return self.name or label(self)

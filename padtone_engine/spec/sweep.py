@@ -18,6 +18,7 @@ from padtone_engine.spec.scorers import NONE
 from padtone_engine.spec.spans import readable_span, select
 from padtone_engine.spec.study import NamedCondition, Study
 from padtone_engine.spec.tokens import POOLED, Position, Selection, Tokens
+from padtone_engine.spec.wording import model_label
 
 MAX_CELLS = 5000
 AxisName = Literal["tokens", "blocks", "steps"]
@@ -42,6 +43,12 @@ class Sweep(Typed):
             raise PadtoneError("Sweep over two different things.")
         if set(self.over) - {"tokens"} and self.options.level != "diffusion":
             raise PadtoneError("A sweep over blocks or steps needs the diffusion level.")
+        has_window = set(self.over) - {"tokens"} or self.options.blocks or self.options.during
+        if has_window and self.options.keep is not None and not self.options.starts_clean:
+            raise PadtoneError(
+                "With zeros or a mask, keep starts from the full run, so it has no scale over blocks or "
+                "steps. Use replace."
+            )
         if self.options.also or self.options.padding:
             raise PadtoneError("A sweep varies one intervention, so it takes neither also nor padding. Use length.")
         return self
@@ -92,7 +99,8 @@ def plan_sweep(sweep: Sweep, profile: Profile, tokens: Tokens) -> SweepPlan:
         conditions.append(
             NamedCondition.model_validate(shared | changes[0] | changes[-1] | {"name": " ".join(map(str, cell))})
         )
-    name = f"sweep {hashlib.sha256(sweep.model_dump_json().encode()).hexdigest()[:12]}"
+    mark = hashlib.sha256(sweep.model_dump_json().encode()).hexdigest()[:8]
+    name = f"map of {' × '.join(sweep.over)}, {model_label(options.model):.60}, “{options.prompt:.60}” ({mark})"
     design = {"seed": options.seed, "seeds": sweep.seeds, "scorer": sweep.scorer, "kid_features": NONE}
     return SweepPlan(
         sweep, axes, cells, Study.like(options, name=name, prompts=[options.prompt], conditions=conditions, **design)

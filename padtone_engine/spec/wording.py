@@ -7,11 +7,12 @@ from padtone_engine.spec.catalogue import catalogue_entry
 from padtone_engine.spec.options import Condition, Intervention, Options, as_options, parse_lora
 from padtone_engine.spec.plan import chosen_rows, cleaned_positions
 from padtone_engine.spec.ranges import format_range, runs
-from padtone_engine.spec.request import Patch
+from padtone_engine.spec.request import Patch, Settings, Weights
 from padtone_engine.spec.result import Result
 from padtone_engine.spec.spans import select, words_of
 from padtone_engine.spec.tokens import POOLED, Position, Selection, Tokens
 
+IN_PART = ", in part"
 CLEAN_NAMES = {"empty": "empty prompt", "all-pads": "all pads"}
 _FILL_NAMES = {"zeros": "zeros", "mean": "the mean over a prompt set", "mask": "a mask"}
 _PAPER_NAMES = {"prompt": "Prompt only", "pads": "Pads only", "none": "Clean"}
@@ -62,22 +63,47 @@ def pooled_source(patch: Patch | None, tokens: Tokens, steps: int) -> str:
     return source
 
 
-def row_stand_ins(patch: Patch | None, tokens: Tokens) -> dict[Position, str]:
-    """For each row that is not the full run's, the token or filling that it holds instead."""
-    names = {}
-    for part in patch.parts if patch else ():
-        if part is patch or part.direction == "replace":
-            other = tokens.swapped(part.swap)
-            rows = select(part.rows, tokens) if part.direction == "replace" else tokens.positions
-            for index, lane in enumerate(tokens.lanes):
-                for row in lane.rows_in(rows):
-                    if part.swap is not None:
-                        labels = other.lanes[index].labels if other else ["swap"] * (row + 1)
-                        name = labels[row] if row < len(labels) else "pad"
-                    else:
-                        name = part.fill or lane.clean_name(row, "all-pads" if part.level == "input" else part.clean)
-                    names[Position(lane.name, row)] = name
-    return {position: names[position] for position in cleaned_positions(patch, tokens) - {POOLED}}
+def row_stand_ins(
+    patch: Patch | None, tokens: Tokens, blocks: range | None = None, steps: range | None = None
+) -> dict[Position, str]:
+    """For each row that is not the full run's, the token or filling that it holds instead.
+
+    Given the blocks and steps that are looked at, it says where a window covers only some of them.
+    """
+    names = _stand_ins(patch, tokens, tokens.positions) if patch and patch.direction == "keep" else {}
+    for part in sorted(
+        patch.parts if patch else (), key=lambda part: ("input", "encoder", "diffusion").index(part.level)
+    ):
+        rows, is_whole = select(part.rows, tokens), True
+        if part.blocks and part.during and blocks and steps:
+            if blocks.stop <= part.blocks[0] or steps.stop <= part.during[0] or steps.start >= part.during[1]:
+                continue
+            is_whole = all(
+                own[0] <= seen.start and seen.stop <= own[1]
+                for own, seen in ((part.blocks, blocks), (part.during, steps))
+            )
+        changed = (
+            _stand_ins(part, tokens, rows)
+            if part.direction == "replace"
+            else {row: names.pop(row) for row in rows & names.keys()}
+        )
+        if not is_whole:
+            names |= {row: f"{name.removesuffix(IN_PART)}{IN_PART}" for row, name in changed.items()}
+        elif part.direction == "replace":
+            names |= changed
+    return names
+
+
+def _stand_ins(part: Patch, tokens: Tokens, rows: Selection) -> dict[Position, str]:
+    names, other = {}, tokens.swapped(part.swap)
+    for index, lane in enumerate(tokens.lanes):
+        for row in lane.rows_in(rows):
+            if part.swap is None:
+                name = part.fill or lane.clean_name(row, "all-pads" if part.level == "input" else part.clean)
+            else:
+                name = "swap" if other is None else (*other.lanes[index].labels[row:], "pad")[0]
+            names[Position(lane.name, row)] = name
+    return names
 
 
 def prompt_notes(model: str, tokens: Tokens) -> list[str]:
@@ -133,23 +159,30 @@ def span_notes(condition: Condition, patch: Patch | None, tokens: Tokens) -> lis
 def result_notes(result: Result) -> list[str]:
     options = result.options
     notes = prompt_notes(options.model, result.tokens) + span_notes(options, result.request.patch, result.tokens)
-    if options.guidance is not None and result.request.settings.guidance is None:
+    blanked = ["The checkpoint's safety checker blanked this image."] * result.provenance.blanked
+    return notes + settings_notes(options, result.request.settings) + blanked
+
+
+def settings_notes(options: Options, settings: Settings) -> list[str]:
+    notes = []
+    if options.guidance is not None and settings.guidance is None:
         notes.append("This model takes no guidance, so none was applied.")
-    if options.negative is not None and result.request.settings.negative is None:
+    if options.negative is not None and settings.negative is None:
         notes.append("The negative prompt was not used: this model has no negative branch at this guidance.")
-    if result.provenance.blanked:
-        notes.append("The checkpoint's safety checker blanked this image.")
     return notes
 
 
 def settings_summary(result: Result) -> list[str]:
+    return describe_settings(result.options, result.request.settings, result.request.weights, result.tokens.rows)
+
+
+def describe_settings(options: Options, settings: Settings, weights: Weights, rows: int | None = None) -> list[str]:
     """The settings besides the prompt, seed and intervention. No folder's name is among them."""
-    settings, weights = result.request.settings, result.request.weights
-    loras = [f"LoRA {Path(path).stem} × {scale:g}" for path, scale in map(parse_lora, result.options.lora)]
+    loras = [f"LoRA {Path(path).stem} × {scale:g}" for path, scale in map(parse_lora, options.lora)]
     facts = [
         f"{settings.width}×{settings.height}",
         f"{settings.steps} steps",
-        f"{result.tokens.rows} rows",
+        f"{rows} rows" if rows else f"length {options.length}" * bool(options.length),
         settings.guidance is not None and f"guidance {settings.guidance:g}",
         settings.sampler,
         settings.negative and f"negative “{settings.negative}”",
@@ -210,6 +243,8 @@ def _padding(padding: str) -> str:
 def _action(part: Intervention) -> str:
     if part.control is not None:
         return f"control {part.control} for {part.direction} {part.span}"
+    if part.keep is not None and not part.starts_clean and (part.blocks or part.during):
+        return f"{'mask' if part.fill == 'mask' else 'replace'} all but {part.keep}"
     if part.keep in _PAPER_NAMES and not (
         part.keep == "none" and (part.fill or part.swap is not None or part.level == "input")
     ):

@@ -11,7 +11,7 @@ from padtone_engine.spec.attention import Attention, Floats
 from padtone_engine.spec.ranges import format_range, runs
 from padtone_engine.spec.result import Result
 from padtone_engine.spec.tokens import Selection
-from padtone_engine.spec.wording import row_stand_ins
+from padtone_engine.spec.wording import IN_PART, row_stand_ins
 
 Scale = Literal["words", "all", "own"]
 SCALE_NAMES: dict[Scale, str] = {
@@ -57,9 +57,7 @@ class AttentionView:
     def labels(self) -> list[str]:
         """A patched row is named with what it holds, so that no map passes for a word that was not there."""
         own = self.result.tokens.row_labels
-        return [
-            f"{label} → {self._stand_ins[row]}" if row in self._stand_ins else label for row, label in enumerate(own)
-        ]
+        return [f"{label} → {self.stand_ins[row]}" if row in self.stand_ins else label for row, label in enumerate(own)]
 
     @cached_property
     def is_sink(self) -> NDArray[np.bool_]:
@@ -67,7 +65,7 @@ class AttentionView:
         sinks = np.zeros(len(self.parts), bool)
         for lane in self.result.tokens.lanes:
             sinks[[lane.first_row + row for row in range(lane.prompt_length) if lane.is_special(row)]] = True
-        sinks[[row for row, name in self._stand_ins.items() if name in ("BOS", "EOS")]] = True
+        sinks[[row for row, name in self.stand_ins.items() if name.removesuffix(IN_PART) in ("BOS", "EOS")]] = True
         return sinks
 
     def rows_of(self, selection: Selection) -> list[int]:
@@ -100,7 +98,7 @@ class AttentionView:
         groups = [(self.name_of([row]), [row]) for row in np.flatnonzero(self.parts != "pads").tolist()]
         for pads in runs(np.flatnonzero(self.parts == "pads").tolist()):
             for rows in np.array_split(pads, min(_PAD_GROUPS, len(pads))):
-                held = {self._stand_ins.get(row) for row in rows.tolist()}
+                held = {self.stand_ins.get(row) for row in rows.tolist()}
                 mark = "" if held == {None} else " (patched)" if None not in held else " (part patched)"
                 groups.append((f"pads {format_range(range(rows[0], rows[-1] + 1))}{mark}", rows.tolist()))
         return sorted(groups, key=lambda group: group[1][0])
@@ -117,10 +115,12 @@ class AttentionView:
         return peaks
 
     @cached_property
-    def _stand_ins(self) -> dict[int, str]:
+    def stand_ins(self) -> dict[int, str]:
+        """What each patched row holds."""
         tokens = self.result.tokens
+        focus, (blocks, steps, _) = self.attention.focus, self.attention.shares.shape
+        seen_blocks = range(blocks) if focus.block is None else range(focus.block, focus.block + 1)
+        seen_steps = range(*focus.steps or (steps,)) if self.step is None else range(self.step, self.step + 1)
+        names = row_stand_ins(self.result.request.patch, tokens, seen_blocks, seen_steps)
         first_rows = {lane.name: lane.first_row for lane in tokens.lanes}
-        return {
-            first_rows[lane] + row: name
-            for (lane, row), name in sorted(row_stand_ins(self.result.request.patch, tokens).items(), reverse=True)
-        }
+        return {first_rows[lane] + row: name for (lane, row), name in sorted(names.items(), reverse=True)}

@@ -44,6 +44,7 @@ class Audit(Frozen):
     model: str
     scorer: str
     prompts: int
+    prompt_set: str
     findings: dict[Level, Finding]
 
     @property
@@ -59,6 +60,8 @@ class Audit(Frozen):
                 return "The pads are used as registers in diffusion."
             case "ignored", "ignored":
                 return "The pads are ignored."
+        if all(finding.recovered.value is None for finding in self.findings.values()):
+            return "Unclear: these prompts barely move the score. Try prompts that the model can draw."
         return "Unclear: the data do not decide."
 
 
@@ -85,5 +88,6 @@ def read_audit(ledger: Ledger) -> Audit:
         model=variant.label,
         scorer=variant.sources.clip_scale,
         prompts=len(scores["full"]),
+        prompt_set=ledger.record.prompt_set,
         findings=findings,
     )

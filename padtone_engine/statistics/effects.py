@@ -9,7 +9,7 @@ from padtone_engine.spec.options import Options
 from padtone_engine.spec.scorers import Source
 from padtone_engine.spec.sweep import SweepPlan
 from padtone_engine.statistics.estimates import Numbers
-from padtone_engine.workspace.ledger import Ledger
+from padtone_engine.workspace.ledger import Ledger, VariantRecord
 
 Measure = Literal["clip_image", "clip_text", "pixels"]
 MEASURE_NAMES: dict[Measure, str] = {
@@ -23,9 +23,13 @@ _LEAST_GAP = 1e-3
 @dataclass(frozen=True)
 class CausalMap:
     plan: SweepPlan
-    scorer: Source
+    variant: VariantRecord
     raw: dict[Measure, Numbers]  # [arm, seed], NaN where there is no image
     keys: dict[int, str]  # of each arm's image at the first seed
+
+    @property
+    def scorer(self) -> Source:
+        return self.variant.sources.clip
 
     def arm_of(self, cell: tuple[int, ...]) -> int:
         return 2 + self.plan.cells.index(cell)
@@ -59,4 +63,4 @@ def read_map(ledger: Ledger, plan: SweepPlan) -> CausalMap:
         measure: np.array([[scored and getattr(scored, measure) for scored in row] for row in table], np.float64)
         for measure in get_args(Measure)
     }
-    return CausalMap(plan, variant.sources.clip, raw, {arm: row[0].key for arm, row in enumerate(table) if row[0]})
+    return CausalMap(plan, variant, raw, {arm: row[0].key for arm, row in enumerate(table) if row[0]})

@@ -61,7 +61,7 @@ class ClusterCrew(Crew):
 
 
 @contextmanager
-def cluster_crew(workers: int | None, address: str | None) -> Iterator[ClusterCrew]:
+def cluster_crew(workers: int | None, address: str | None, *, on_cpu: bool = False) -> Iterator[ClusterCrew]:
     """Starts `workers` local workers, or joins the scheduler at `address`."""
     if (workers is None) == (address is None):
         raise PadtoneError("Give --workers or --cluster, not both.")
@@ -76,7 +76,9 @@ def cluster_crew(workers: int | None, address: str | None) -> Iterator[ClusterCr
             client = (
                 _join(address)
                 if address is not None
-                else distributed.Client(stack.enter_context(_local_cluster(workers or 0)))
+                else distributed.Client(
+                    stack.enter_context(_local_cluster(workers or 0, 0 if on_cpu else torch.cuda.device_count()))
+                )
             )
             stack.enter_context(client)
             if any(threads > 1 for threads in client.nthreads().values()):
@@ -118,19 +120,19 @@ def _is_loopback(host: str) -> bool:
         return False
 
 
-def _local_cluster(count: int) -> Any:
+def _local_cluster(count: int, gpu_count: int) -> Any:
     from distributed import Nanny, Scheduler, SpecCluster
 
-    gpus = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(torch.cuda.device_count())))).split(",")
-    most = torch.cuda.device_count() or MAX_WORKERS
+    gpus = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(gpu_count)))).split(",")
+    most = gpu_count or MAX_WORKERS
     if not 1 <= count <= most:
-        raise PadtoneError(f"--workers must be from 1 to {most}{', one for each GPU' * torch.cuda.is_available()}.")
+        raise PadtoneError(f"--workers must be from 1 to {most}{', one for each GPU' * bool(gpu_count)}.")
     threads = str(max(1, torch.get_num_threads() // count))
     listening = {"host": _LOOPBACK, "dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"}
 
     def worker(number: int) -> dict[str, Any]:
         env = {"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads}
-        env |= {"CUDA_VISIBLE_DEVICES": gpus[number]} if torch.cuda.is_available() else {}
+        env |= {"CUDA_VISIBLE_DEVICES": gpus[number]} if gpu_count else {}
         # Dask would kill a worker whose model takes more than its share of the memory.
         return {
             "cls": Nanny,

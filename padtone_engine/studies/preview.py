@@ -1,21 +1,23 @@
 """What a study will take, and its mistakes, found before any work and without the models' weights."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from statistics import median
 
 from padtone_engine.models.checkpoint import open_checkpoint
 from padtone_engine.spec.errors import AbsentError, PadtoneError
-from padtone_engine.spec.options import Condition
+from padtone_engine.spec.options import Condition, parse_lora
 from padtone_engine.spec.prompt_files import Prompt
 from padtone_engine.spec.request import Request, Settings
 from padtone_engine.spec.result import Provenance
 from padtone_engine.spec.scorers import MINI_CLIP, NONE, choose_scorers
 from padtone_engine.spec.spans import select
-from padtone_engine.spec.study import Study, Variant
+from padtone_engine.spec.study import MAX_CONDITIONS, Study, Variant
 from padtone_engine.spec.sweep import Sweep, SweepPlan, plan_sweep
 from padtone_engine.spec.tokens import Tokens
-from padtone_engine.spec.wording import amount, duration
+from padtone_engine.spec.wording import amount, duration, settings_notes, span_notes
+from padtone_engine.workspace.files import typed_path
 from padtone_engine.workspace.store import Workspace
 
 # A photograph's PNG, and a result's rows and features.
@@ -33,6 +35,7 @@ class Preview:
     disk_bytes: int
     downloads: tuple[str, ...]  # the models that are not here, and the scorers that may not be
     examples: tuple[Prompt, ...]
+    notes: tuple[str, ...]
 
     @property
     def prompt_summary(self) -> str:
@@ -43,7 +46,7 @@ class Preview:
         time = (
             "time unknown until the model has made an image here"
             if self.seconds is None
-            else f"up to about {duration(self.seconds)}"
+            else f"about {duration(self.seconds)}"
         )
         return f"{self.images:,} images, {time}, about {amount(self.disk_bytes)} of disk"
 
@@ -55,6 +58,7 @@ def require_spans(condition: Condition, tokens: Tokens) -> None:
 
 def plan_for(sweep: Sweep) -> SweepPlan:
     checkpoint = open_checkpoint(sweep.options.model)
+    sweep = sweep.model_copy(update={"options": sweep.options.model_copy(update={"model": checkpoint.name})})
     return plan_sweep(sweep, checkpoint.profile, checkpoint.plan(sweep.options.under(Condition())).tokens)
 
 
@@ -84,6 +88,7 @@ def preview_study(study: Study, workspace: Workspace) -> Preview:
             )
         ),
         examples=tuple(prompts[:100]),
+        notes=tuple(dict.fromkeys(note for variant in study.variants for note in _notes(study, variant, prompts[0]))),
     )
 
 
@@ -93,6 +98,9 @@ def _check_variant(study: Study, variant: Variant, prompts: Sequence[Prompt]) ->
         raise PadtoneError(
             f"LoRA scales need a LoRA, and {variant.options.model} has none of its own. Give one with lora."
         )
+    for path, _ in map(parse_lora, variant.options.lora):
+        if not typed_path(path).exists():
+            raise PadtoneError(f"There is no LoRA at {path}.")
     settings = checkpoint.plan(variant.options).settings
     for condition in study.arms:
         options = variant.options.under(condition)
@@ -110,13 +118,23 @@ def _check_variant(study: Study, variant: Variant, prompts: Sequence[Prompt]) ->
     return settings
 
 
+def _notes(study: Study, variant: Variant, prompt: Prompt) -> Iterator[str]:
+    """As for a single image of the first prompt."""
+    for condition in study.arms[:MAX_CONDITIONS]:
+        options = variant.options.under(condition).model_copy(update={"prompt": prompt.prompt})
+        with suppress(PadtoneError):
+            plan = open_checkpoint(options.model).plan(options)
+            yield from settings_notes(options, plan.settings) + span_notes(options, plan.patch, plan.tokens)
+
+
 def _seconds(workspace: Workspace, model: str, settings: Settings) -> float | None:
     """From the model's latest images, in proportion to steps and pixels."""
+    fingerprints = {name: fingerprint for fingerprint, name in workspace.known_files()[0].items()}
     with workspace.index() as index:
         rows = index.execute(
-            """SELECT request, provenance FROM history CROSS JOIN results USING (key)
-               WHERE json_extract(options, '$.model') = ? ORDER BY id DESC LIMIT 20""",
-            (model,),
+            """SELECT request, provenance FROM (SELECT request, provenance FROM results ORDER BY rowid DESC LIMIT 5000)
+               WHERE json_extract(request, '$.weights.fingerprint') = ? LIMIT 20""",
+            (fingerprints.get(model),),
         ).fetchall()
     paces = [
         Provenance.model_validate_json(made).seconds / _work(Request.model_validate_json(asked).settings)

@@ -12,6 +12,7 @@ from padtone_engine.spec.request import METHOD_VERSION, Settings, Weights
 from padtone_engine.spec.result import GENERATING, OnProgress, Progress, ignore
 from padtone_engine.spec.scorers import ScorerChoice, choose_scorers
 from padtone_engine.spec.study import Kind, Study, Variant, derived_seed
+from padtone_engine.spec.study_files import with_paths_from
 from padtone_engine.statistics.report import Report, read_report
 from padtone_engine.studies.crew import Crew
 from padtone_engine.studies.keeper import Keeper
@@ -29,6 +30,7 @@ class StudyRun:
     """`go` can be interrupted and called again, and then loses no more than one task."""
 
     def __init__(self, study: Study, workspace: Workspace, crew: Crew | None = None, kind: Kind = "study") -> None:
+        study = with_paths_from(study, Path.cwd())  # so that it can be resumed from anywhere
         self._study, self._workspace, self._crew, self._kind = study, workspace, crew or Crew(), kind
         self._prompts = study.read_prompts()
         self._settings = check_study(study, self._prompts)
@@ -63,10 +65,12 @@ class StudyRun:
                     arms=arms,
                 )
             )
+        source = study.prompts or usual_prompts(study.model[0])
         record = StudyRecord(
             kind=self._kind,
             study=study.model_copy(update={"prompts": None}),
             prompts=len(self._prompts),
+            prompt_set=Path(source).name if isinstance(source, str) else "its own list",
             variants=tuple(variants),
         )
         return Ledger.begin(self._workspace, record, self._prompts)
@@ -74,6 +78,8 @@ class StudyRun:
     def _run_variant(self, ledger: Ledger, on_progress: OnProgress) -> None:
         variant, variants = ledger.record.variants[self._place], len(ledger.record.variants)
         scorers = self._scorers(variant.options.model)
+        if self._keeper is None:
+            ledger.mark_lost(key for key in ledger.keys(variant) if not self._workspace.image_path(key).exists())
         self._keeper = keeper = self._keeper or Keeper(
             ledger, self._place, lambda: self._crew.worker.scorer(scorers, self._study.device)
         )

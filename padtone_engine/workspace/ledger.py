@@ -43,6 +43,7 @@ class StudyRecord(Frozen):
     kind: Kind
     study: Study  # its prompts are in a table of their own
     prompts: int
+    prompt_set: str  # where they came from
     variants: tuple[VariantRecord, ...]
 
     @property
@@ -128,7 +129,7 @@ class Ledger:
         """A study of this name that the new one does not contain is kept, under another name."""
         name, names = record.study.name, study_names(workspace, ("study", "audit", "sweep"))
         earlier = cls(workspace, name) if name in names else None
-        is_kept = earlier and record.kind == "study" and not earlier._is_within(record, prompts)
+        is_kept = earlier and record.kind != "sweep" and not earlier._is_within(record, prompts)
         with workspace.index() as index:
             if is_kept:
                 spare = next(new for n in range(1, len(names) + 1) if (new := f"{name}, earlier {n}") not in names)
@@ -190,6 +191,13 @@ class Ledger:
             query = f"SELECT arm, items.prompt, replicate FROM {ITEMS} WHERE state != 'failed'"
             return set(index.execute(query, self.scope(variant)))
 
+    def keys(self, variant: VariantRecord) -> list[str]:
+        with self.workspace.index() as index:
+            return [
+                key
+                for (key,) in index.execute(f"SELECT items.key FROM {ITEMS} WHERE state = 'done'", self.scope(variant))
+            ]
+
     def add(self, items: Iterable[Item]) -> None:
         with self.workspace.index() as index:
             index.executemany(
@@ -200,8 +208,8 @@ class Ledger:
             )
 
     def mark_lost(self, keys: Iterable[str]) -> None:
+        rows = [(key,) for key in keys]
         with self.workspace.index() as index:
-            rows = [(key,) for key in keys]
             index.executemany("DELETE FROM scores WHERE item IN (SELECT id FROM items WHERE key = ?)", rows)
             index.executemany("UPDATE items SET state = 'failed', reason = 'Its file is lost.' WHERE key = ?", rows)
 
@@ -272,6 +280,11 @@ class Ledger:
         own, new = ({arm for variant in one.variants for arm in variant.arms} for one in (self.record, record))
         if not any(self.counts(variant) for variant in self.record.variants):
             return True
+        was_scored = not any(variant.sources.problems for variant in self.record.variants)
+        if was_scored and any(variant.sources.problems for variant in record.variants):
+            return False
+        if record.kind == "audit":  # it starts small again, and grows to what it was
+            return self.record.variants[0].arms[0] in new and self.record.prompt_set == record.prompt_set
         texts = {one.prompt for one in prompts}
         return (
             own <= new

@@ -66,6 +66,7 @@ class MapsCanvas(Canvas):
                 opacity=OVERLAY_OPACITY if panel.under else 1,
             )
             values.setRect(frame)
+            values.setBorder(theme_of(self).border)
             if has_names:
                 name.setFont(font)
                 name.setText(

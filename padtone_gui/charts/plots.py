@@ -50,6 +50,9 @@ class PlotCanvas(Canvas):
             else:
                 colour.setAlpha(190)
                 plot.addItem(pyqtgraph.ScatterPlotItem(x, y, size=5, pen=None, brush=colour))
+        plot.addItem(pyqtgraph.PlotCurveItem([0.0] * len(chart.spanning), list(chart.spanning), pen=None))
+        if chart.rule is not None:
+            plot.addLine(y=chart.rule, pen=pyqtgraph.mkPen(theme_of(self).muted, style=Qt.PenStyle.DashLine))
         room = max(10, (self.width() - 50) // max(len(chart.ticks), 1) - 3)
         ticks = [
             (x, self.fontMetrics().elidedText(" ".join(text.split()), Qt.TextElideMode.ElideRight, room))

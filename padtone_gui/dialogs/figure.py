@@ -140,9 +140,14 @@ class GridDialog(FigureDialog):
     ) -> None:
         super().__init__(controller, parent, "grid", {"full": "As wide as the images"} | _WIDTHS)
         self._columns, self._scoring = columns, scoring
-        self.columns = _checklist(
-            "Columns", [title(column[0].options) for column in columns], Qt.ItemFlag.ItemIsEditable
-        )
+        titles = [title(column[0].options) for column in columns]
+        # Rivals share a title, so the list adds what sets them apart. The figure has that under the title anyway.
+        listed = [
+            condition_label(column[0].options) if titles.count(own) > 1 else own
+            for column, own in zip(columns, titles, strict=True)
+        ]
+        self._titles = dict(zip(listed, titles, strict=True))
+        self.columns = _checklist("Columns", listed, Qt.ItemFlag.ItemIsEditable)
         for index, column in enumerate(columns):
             self.columns.item(index).setToolTip(tooltip(condition_label(column[0].options)))
         self.rows = _checklist(
@@ -192,7 +197,7 @@ class GridDialog(FigureDialog):
             one.request.key in scores or one.provenance.blanked for column in chosen for one in column
         ):
             raise PadtoneError(f"Not every image has its scores. {self._scoring.status}")
-        titles = [self.columns.item(column).text() for column in columns]
+        titles = [self._titles.get(text := self.columns.item(column).text(), text) for column in columns]
         return Grid(
             chosen, titles, self.heading.text(), self.page_width.value, scores, self._scoring.scale, overlay or None
         )

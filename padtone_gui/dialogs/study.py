@@ -337,7 +337,7 @@ class StudyDialog(QDialog):
             ]
         )
         self.cost.setText(
-            f"{preview.cost}."
+            " ".join([*preview.notes, f"{preview.cost}."])
             + f" Starting downloads {', '.join(preview.downloads)} if not here." * bool(preview.downloads)
         )
         for part in (self.start, self.save, self.examples, self.summary):

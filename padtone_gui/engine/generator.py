@@ -3,8 +3,11 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 from uuid import UUID
+
+from PIL.Image import Image
 
 from padtone_engine.generation.engine import Engine
 from padtone_engine.generation.holder import ModelHolder
@@ -55,9 +58,9 @@ class Generator:
                 del self._interrupted[ticket]
             case messages.RunSweep():
                 self._sweep(job, send)
-            case messages.RunAudit(workspace, options, scorer):
+            case messages.RunAudit(workspace, options, scorer, prompts):
                 settings = options.model_dump(exclude={"model", "prompt", *Condition.model_fields})
-                send(audit(options.model, workspace, send, scorer=scorer, crew=self._crew, **settings))
+                send(audit(options.model, workspace, send, prompts=prompts, scorer=scorer, crew=self._crew, **settings))
 
     def _generate(self, job: messages.Generate, send: Send) -> None:
         engine = Engine(job.workspace, self._models)
@@ -72,7 +75,11 @@ class Generator:
                 send(Progress(GENERATING, 0.0))
                 batch = cells[start : start + size]
                 outcomes = engine.generate_together(
-                    batch, send, attention=Focus() if attends else None, only_if_new=True
+                    batch,
+                    send,
+                    attention=Focus() if attends else None,
+                    only_if_new=True,
+                    on_preview=partial(_send_preview, send, batch),
                 )
                 for cell, outcome in zip(batch, outcomes, strict=True):
                     send(
@@ -116,3 +123,7 @@ class Generator:
         run = self._interrupted.pop(ticket, None) or begin()
         self._interrupted = dict(list(self._interrupted.items())[1 - _KEPT_RUNS :]) | {ticket: run}
         return run
+
+
+def _send_preview(send: Send, cells: list[Options], options: Options, image: Image) -> None:
+    send(messages.Previewed(next(cell for cell in cells if cell.seed == options.seed), image))

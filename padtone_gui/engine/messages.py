@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from uuid import UUID, uuid4
 
+from PIL.Image import Image
+
 from padtone_engine.spec.attention import Focus
 from padtone_engine.spec.options import Length, Options
 from padtone_engine.spec.profile import Profile
@@ -42,6 +44,12 @@ class Generate:
 class Generated:
     cell: Options
     outcome: Result | str  # or why there is none
+
+
+@dataclass(frozen=True)
+class Previewed:
+    cell: Options
+    image: Image
 
 
 @dataclass(frozen=True)
@@ -96,6 +104,7 @@ class RunAudit:
     workspace: Path
     options: Options
     scorer: str | None
+    prompts: str | None
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ from padtone_engine.statistics.audit import Audit, read_audit
 from padtone_engine.statistics.report import Report, read_report, scores_by_prompt
 from padtone_engine.workspace import upkeep
 from padtone_engine.workspace.gallery import Filter, Tile, find_items, read_tiles
-from padtone_engine.workspace.ledger import Ledger, study_names
+from padtone_engine.workspace.ledger import Ledger, StudyRecord, study_names
 from padtone_engine.workspace.store import Workspace
 
 _PREVIEW_SIDE = 2000
@@ -80,12 +80,12 @@ def gallery_tiles(workspace: Path, name: str, place: int, items: Sequence[int]) 
     return read_tiles(Ledger(Workspace(workspace), name), place, items)
 
 
-def stored_audit(workspace: Path, name: str) -> tuple[Audit, list[list[Result]], Study] | None:
+def stored_audit(workspace: Path, name: str) -> tuple[Audit, list[list[Result]], StudyRecord] | None:
     opened = Workspace(workspace)
     if name not in study_names(opened, ("audit",)):
         return None
     ledger = Ledger(opened, name)
-    return read_audit(ledger), example_columns(ledger), ledger.record.study
+    return read_audit(ledger), example_columns(ledger), ledger.record
 
 
 def study_preview(workspace: Path, study: Study) -> object:

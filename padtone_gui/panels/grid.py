@@ -32,6 +32,7 @@ _GAP = 6
 _SCORES = 13  # the room under an image
 _MIN_CELL = 112
 _STALE_OPACITY = 0.3
+_PREVIEW_OPACITY = 0.6
 _CENTRE = Qt.AlignmentFlag.AlignCenter
 _MOVES: dict[int, tuple[int, int]] = {
     Qt.Key.Key_Left: (-1, 0),
@@ -168,6 +169,14 @@ class Grid(QAbstractScrollArea):
     def _paint_cell(self, painter: QPainter, rect: QRectF, cell: Cell, column: BoardColumn, row: int) -> None:
         theme = theme_of(self)
         painter.fillRect(rect, QColor(theme.card))
+        preview = self._controller.activity and self._controller.activity.preview
+        if preview and preview.cell == cell.wanted and (cell.stale or cell.shown is None):
+            painter.setOpacity(_PREVIEW_OPACITY)
+            Picture(preview.image).paint(painter, rect, self._lens)
+            painter.setOpacity(1)
+            painter.setPen(QColor(theme.text))
+            painter.drawText(rect, _CENTRE, "preview")
+            return
         if cell.shown and not cell.shown.provenance.blanked:
             painter.setOpacity(_STALE_OPACITY if cell.stale else 1)
             if (key := cell.shown.request.key) not in self._pictures:

@@ -2,11 +2,11 @@
 
 import html
 
-from PySide6.QtCore import Qt, Signal
+from PySide6.QtCore import QEvent, Qt, Signal
 from PySide6.QtWidgets import QHBoxLayout, QLabel, QSizePolicy, QStackedWidget, QVBoxLayout, QWidget
 
 from padtone_engine.export import of_study
-from padtone_engine.export.charts import ink, inks
+from padtone_engine.export.charts import Table, ink, inks
 from padtone_engine.statistics.report import Report
 from padtone_gui.charts.plots import PlotCanvas
 from padtone_gui.charts.table import TableView
@@ -129,19 +129,26 @@ class StatisticsPanel(Card):
         elif view == "table":
             tables = {"categories": of_study.category_table, "paper": of_study.paper_table}
             self.tables.offer(self._table_names(report))
-            self.table.show_table(
-                tables.get(self.tables.value, of_study.results_table)(report) or of_study.results_table(report)
-            )
+            self.table.show_table(tables.get(self.tables.value, self._results)(report) or self._results(report))
         elif no_clip:
             self.dots.show_chart(no_clip)
         else:
             self._means.ask_again(questions.prompt_means, self._controller.workspace, report.name, self.place)
 
+    def _results(self, report: Report) -> Table:
+        rows = [row for summary in report.summaries for row in summary.by_category if row.category == self.category]
+        return of_study.results_table(report, rows or None)
+
+    def changeEvent(self, event: QEvent) -> None:
+        if event.type() == QEvent.Type.PaletteChange and hasattr(self, "_legend"):
+            self._read_out("")
+        super().changeEvent(event)
+
     @staticmethod
     def _table_names(report: Report) -> dict[str, str]:
         names = {"results": "Results"}
         names |= {"categories": "By category"} if any(summary.by_category for summary in report.summaries) else {}
-        return names | ({"paper": "Beside the paper"} if report.record.study.preset else {})
+        return names | ({"paper": "Beside the paper"} if of_study.paper_table(report) else {})
 
     def _show_means(self, answer: tuple[str, int, list[dict[str, float]]]) -> None:
         name, place, means = answer
@@ -164,9 +171,11 @@ class StatisticsPanel(Card):
         self._legend.setText(html.escape(reading) or " &nbsp; ".join(keys))
         self._legend.setVisible(bool(arms))
         if report:
-            full = report.summaries[self.place].rows[0]
+            summary = report.summaries[self.place]
+            full = next((row for row in summary.by_category if row.category == self.category), summary.rows[0])
             self.summary.say(
-                f"{'Out of date: ' * self.is_stale}{full.model}, {full.prompts:,} prompts, n = {full.n:,}, "
+                f"{'Out of date: ' * self.is_stale}{full.category or full.model}, {full.prompts:,} prompts, n "
+                f"= {full.n:,}, "
                 f"95% intervals"
             )
         else:

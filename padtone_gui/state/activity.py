@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from padtone_engine.spec.options import Options
 from padtone_engine.spec.result import GENERATING, Progress
 from padtone_engine.spec.wording import duration
+from padtone_gui.engine.messages import Previewed
 
 
 @dataclass
@@ -13,6 +14,7 @@ class Activity:
     job: object
     progress: Progress
     missing: set[Options] = field(default_factory=set)  # the images that it has yet to make
+    preview: Previewed | None = None
 
     def __post_init__(self) -> None:
         self.total = len(self.missing)

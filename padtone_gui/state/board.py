@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from padtone_engine.spec.errors import PadtoneError
 from padtone_engine.spec.options import Condition, Options
 from padtone_engine.spec.plan import plan_patch, plan_settings
-from padtone_engine.spec.request import Patch
+from padtone_engine.spec.request import Patch, Weights
 from padtone_engine.spec.result import Result
 from padtone_gui.engine.messages import Described
 from padtone_gui.state.experiment import Column, Experiment
@@ -108,6 +108,11 @@ class Board:
             ),
             None,
         )
+
+    def has_other_weights(self, weights: Weights) -> bool:
+        """Whether the grid shows that the model's files have changed since `weights`."""
+        cells = (cell for column in self.columns for cell in column.cells)
+        return any(cell.shown and not cell.stale and cell.shown.request.weights != weights for cell in cells)
 
     def locate(self, condition: Condition, seed: int) -> tuple[int, int] | None:
         for index, column in enumerate(self.columns):

@@ -3,7 +3,7 @@
 import json
 import re
 from contextlib import suppress
-from functools import cache
+from functools import lru_cache
 
 from padtone_engine.spec.catalogue import catalogue_entry
 from padtone_engine.spec.prompt_files import Prompt
@@ -12,8 +12,6 @@ from padtone_engine.spec.study import NamedCondition, Study
 from padtone_engine.spec.wording import label, model_label, title
 from padtone_engine.workspace.index import digest
 from padtone_gui.state.experiment import Experiment
-
-_usual = cache(load_prompts)
 
 
 def named_columns(experiment: Experiment) -> list[NamedCondition]:
@@ -25,11 +23,12 @@ def named_columns(experiment: Experiment) -> list[NamedCondition]:
     ]
 
 
+@lru_cache(maxsize=1)
 def examples_study(experiment: Experiment) -> Study:
     """A condition that names words also gets prompts that have them, the user's own among them."""
     conditions, entry = named_columns(experiment), catalogue_entry(experiment.model)
     count, seeds = (30, 2) if entry and entry.folder else (12, 1)
-    usual = _usual(usual_prompts(experiment.model))
+    usual = _first_prompts(experiment.prompt_set or usual_prompts(experiment.model))
     prompts = usual[:count]
     for condition in conditions:
         if words := [word for part in condition.interventions for word in _quoted(part.span or "")]:
@@ -40,6 +39,11 @@ def examples_study(experiment: Experiment) -> Study:
     )
     name = f"examples {digest(study.model_dump_json())[:6]} ({model_label(experiment.model):.100})"
     return study.model_copy(update={"name": name})
+
+
+@lru_cache(maxsize=2)
+def _first_prompts(source: str) -> list[Prompt]:
+    return load_prompts(source)[:500]
 
 
 def _quoted(span: str) -> list[str]:

@@ -66,6 +66,7 @@ class Experiment(Frozen):
     device: str | None = None
     dtype: Dtype | None = None
     scorer: str | None = None
+    prompt_set: str | None = None  # of the examples and the audit
 
     @property
     def selected(self) -> Condition | None:
@@ -156,7 +157,11 @@ class Experiment(Frozen):
         """A figure's experiment, with its other columns pinned."""
         settings = options.model_dump(include=set(Experiment.model_fields) - {"device"})
         plain = Experiment(
-            **settings, seeds=tuple(dict.fromkeys(seeds))[:MAX_SEEDS], device=self.device, scorer=self.scorer
+            **settings,
+            seeds=tuple(dict.fromkeys(seeds))[:MAX_SEEDS],
+            device=self.device,
+            scorer=self.scorer,
+            prompt_set=self.prompt_set,
         )
         ways = (
             plain.changed(level=level, clean=clean) for clean in get_args(Clean) for level in ("encoder", "diffusion")

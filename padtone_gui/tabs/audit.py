@@ -1,5 +1,7 @@
 """The pad audit of the current model, with its verdicts, shares and example images."""
 
+from pathlib import Path
+
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QHBoxLayout, QVBoxLayout, QWidget
 
@@ -9,8 +11,9 @@ from padtone_engine.spec.audit import LOOKS, audit_name, audit_study
 from padtone_engine.spec.errors import PadtoneError
 from padtone_engine.spec.options import Options
 from padtone_engine.spec.result import Result
-from padtone_engine.spec.study import Study
+from padtone_engine.spec.study_files import with_paths_from
 from padtone_engine.statistics.audit import Audit
+from padtone_engine.workspace.ledger import StudyRecord
 from padtone_gui.charts.plots import PlotCanvas
 from padtone_gui.charts.table import TableView
 from padtone_gui.controller import Controller
@@ -20,6 +23,7 @@ from padtone_gui.engine import questions
 from padtone_gui.engine.errand import SHORT_STUDY, Errand
 from padtone_gui.engine.messages import RunAudit
 from padtone_gui.panels.progress import JobBar
+from padtone_gui.panels.prompt_set import PromptSetPicker
 from padtone_gui.scoring import Scoring
 from padtone_gui.widgets import Line, button, in_a_row, label, spaced
 
@@ -35,6 +39,7 @@ class AuditTab(QWidget):
         self._controller, self._scoring, self._exporter = controller, scoring, exporter
         self.audit: Audit | None = None
         self._asked: object = None
+        self._stored: tuple[Audit, list[list[Result]], StudyRecord] | None = None
         self.running, self._reading, self._drawing = (
             Errand(controller.generator, self, SHORT_STUDY),
             Errand(controller.analyst, self),
@@ -79,7 +84,7 @@ class AuditTab(QWidget):
         results.addLayout(figures, 1)
         layout = spaced(QVBoxLayout(self), 6)
         layout.setContentsMargins(0, 6, 0, 0)
-        layout.addLayout(in_a_row(self.job, *self._exports, stretching=self.job))
+        layout.addLayout(in_a_row(self.job, PromptSetPicker(controller), *self._exports, stretching=self.job))
         layout.addWidget(self.conclusion)
         layout.addWidget(self._results, 100)
         layout.addWidget(self.note)
@@ -89,19 +94,25 @@ class AuditTab(QWidget):
         self._reading.answered.connect(self._show)
         self._drawing.answered.connect(lambda drawn: self.examples.show_png(drawn.png))
         controller.changed.connect(self._read)
+        controller.board_changed.connect(self._drop_outdated)
         controller.workspace_changed.connect(self.running.cancel)
         self._show(None)
 
     def run(self) -> None:
+        experiment = self._controller.experiment
         if not self._controller.is_ready or (options := self._options()) is None:
             self.job.fail("The model is not ready; the notice above says why.")
         elif self._scoring.awaits_consent:
             self.job.fail("The audit needs a scorer. Load one in the Images tab.")
         else:
-            self.running.start(RunAudit(self._controller.workspace, options, self._controller.experiment.scorer))
+            self.running.start(RunAudit(self._controller.workspace, options, experiment.scorer, experiment.prompt_set))
 
     def showEvent(self, event: QShowEvent) -> None:
         self._read(again=True)
+
+    def _drop_outdated(self) -> None:
+        if self._stored and self._controller.board.has_other_weights(self._stored[2].variants[0].weights):
+            self._show(None)
 
     def _options(self) -> Options | None:
         try:
@@ -118,13 +129,16 @@ class AuditTab(QWidget):
             self._asked = asked
             self._reading.ask(questions.stored_audit, workspace, audit_name(options))
 
-    def _show(self, stored: tuple[Audit, list[list[Result]], Study] | None) -> None:
+    def _show(self, stored: tuple[Audit, list[list[Result]], StudyRecord] | None) -> None:
         """Only an audit of these very settings."""
         options = self._options()
         if stored and options:
-            settings = audit_study(options, None, self._controller.experiment.scorer, 1)
-            if (stored[2].variants, stored[2].scorer) != (settings.variants, settings.scorer):
+            settings = with_paths_from(audit_study(options, None, self._controller.experiment.scorer, 1), Path.cwd())
+            record = stored[2]
+            is_outdated = self._controller.board.has_other_weights(record.variants[0].weights)
+            if is_outdated or (record.study.variants, record.study.scorer) != (settings.variants, settings.scorer):
                 stored = None
+        self._stored = stored
         self.audit = stored[0] if stored else None
         for part in (*self._exports, self._results, self.conclusion):
             part.setVisible(stored is not None)

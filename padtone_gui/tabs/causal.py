@@ -36,6 +36,7 @@ class CausalTab(QWidget):
         super().__init__()
         self._controller, self._scoring, self._exporter = controller, scoring, exporter
         self.found: CausalMap | None = None
+        self._shown: Sweep | None = None  # as it was asked for
         self.over = Picker("Sweep over", options={axes: " × ".join(axes).capitalize() for axes in _AXES}, letters=11)
         self.grouping, self.measure = Picker("Tokens", options=_GROUPINGS), Picker("Measure", options=_MEASURES)
         self.span_width, self.seeds = (
@@ -78,12 +79,15 @@ class CausalTab(QWidget):
             controller.changed,
         ):
             signal.connect(self._refresh)
+        controller.board_changed.connect(self._mark_stale)
         controller.workspace_changed.connect(self._forget)
 
     @property
     def is_stale(self) -> bool:
         try:
-            return self.found is not None and self.found.plan.sweep != self._sweep()
+            return self.found is not None and (
+                self._shown != self._sweep() or self._controller.board.has_other_weights(self.found.variant.weights)
+            )
         except PadtoneError:
             return True
 
@@ -139,8 +143,12 @@ class CausalTab(QWidget):
             self.job.fail(str(error))
 
     def _show_map(self, found: CausalMap) -> None:
-        self.found = found
+        self.found, self._shown = found, getattr(self.running.job, "sweep", None)
         self._draw()
+
+    def _mark_stale(self) -> None:
+        if self.is_stale != self.map.canvas.is_stale:
+            self._draw()
 
     def _forget(self) -> None:
         self.running.cancel()

@@ -13,6 +13,7 @@ from padtone_gui.engine.errand import SHORT_STUDY, Errand
 from padtone_gui.engine.messages import RunStudy
 from padtone_gui.panels.grid import Grid
 from padtone_gui.panels.progress import JobBar
+from padtone_gui.panels.prompt_set import PromptSetPicker
 from padtone_gui.panels.statistics import StatisticsPanel
 from padtone_gui.picture import Lens
 from padtone_gui.scoring import Scoring
@@ -38,7 +39,7 @@ class ImagesTab(QSplitter):
         self.examples = JobBar(
             self.running, "Run examples", "Run the grid's conditions over example prompts (Ctrl+R)", self.run_examples
         )
-        self.examples.say("for means, intervals and KID, which need 3 prompts")
+        self.examples.say("for means, intervals and KID")
         self.statistics = StatisticsPanel(controller, exporter, _EMPTY)
         self.scorer, self.scale = Picker("Scorer", "The CLIP model that scores images", _SCORERS), Line("muted")
         self.scorer.picked.connect(self._pick_scorer)
@@ -47,9 +48,11 @@ class ImagesTab(QSplitter):
         lower = QWidget()
         layout = spaced(QVBoxLayout(lower), 4)
         layout.setContentsMargins(0, 0, 0, 0)
-        row = in_a_row(self.examples, self.scale, self.allow, self.scorer, stretching=self.examples)
-        row.setStretchFactor(self.examples, 2)
-        row.setStretchFactor(self.scale, 1)
+        row = in_a_row(
+            self.examples, self.scale, self.allow, PromptSetPicker(controller), self.scorer, stretching=self.examples
+        )
+        row.setStretchFactor(self.examples, 3)
+        row.setStretchFactor(self.scale, 2)
         layout.addLayout(row)
         layout.addWidget(self.statistics, 1)
         self.addWidget(self.grid)
@@ -57,7 +60,7 @@ class ImagesTab(QSplitter):
         self.setCollapsible(0, False)
         self.reset_sizes()
         scoring.changed.connect(self._show_scorer)
-        controller.changed.connect(self._mark_stale)
+        controller.board_changed.connect(self._mark_stale)
         controller.workspace_changed.connect(self._forget)
         watch.changed.connect(self._read)
 
@@ -67,8 +70,12 @@ class ImagesTab(QSplitter):
         self.setSizes([5600, 4400] if self._started else [10000, 1])
 
     def run_examples(self) -> None:
-        study = self._current()
-        if study is None or not self._controller.is_ready:
+        try:
+            study = examples_study(self._controller.experiment)
+        except PadtoneError as error:
+            self.examples.fail(str(error))
+            return
+        if not self._controller.is_ready:
             self.examples.fail("The grid cannot run yet; the notice above says why.")
         elif self._scoring.awaits_consent:
             self.examples.fail("Load the scorer first, or choose none.")
@@ -99,7 +106,17 @@ class ImagesTab(QSplitter):
     def _show_studies(self, studies: questions.Studies) -> None:
         report, current = studies.report, self._current()
         self.examples.say("")
-        self.statistics.show_report(report, stale=bool(report and (not current or current.name != report.name)))
+        self.statistics.show_report(
+            report,
+            stale=bool(
+                report
+                and (
+                    not current
+                    or current.name != report.name
+                    or self._controller.board.has_other_weights(report.record.variants[0].weights)
+                )
+            ),
+        )
 
     def _mark_stale(self) -> None:
         if self.statistics.report:

@@ -138,3 +138,20 @@ def test_views_leave_sinks_out_of_the_scale_and_name_patched_rows(engine):
     np.testing.assert_allclose(sheet.panels[4].values, view.maps[4:10].mean(0), rtol=1e-5)
     parts = of_attention.site_shares(view).panels
     np.testing.assert_allclose(sum(panel.values for panel in parts), result.attention.shares.sum(-1), rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("condition", "block", "label"),
+    [
+        ({"replace": "1", "swap": "a blue boat", "blocks": "4:5"}, 0, "red"),
+        ({"replace": "1", "swap": "a blue boat", "blocks": "4:5"}, 4, "red → blue"),
+        ({"replace": "1", "swap": "a blue boat", "blocks": "4:5"}, None, "red → blue, in part"),
+        ({"keep": "1", "blocks": "4:5"}, 0, "red → pad"),
+        ({"keep": "1", "blocks": "4:5"}, 4, "red"),
+        ({"replace": "1", "fill": "zeros", "also": [{"replace": "1", "swap": "a blue boat"}]}, None, "red → zeros"),
+    ],
+)
+def test_a_row_is_named_by_what_it_holds_where_it_is_looked_at(engine, condition, block, label):
+    options = Options(model="mini-flux", prompt="a red boat", steps=1, level="diffusion", **condition)
+    result = engine.generate(options, attention=Focus(block=block))
+    assert AttentionView(result, result.attention).labels[1] == label

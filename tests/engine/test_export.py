@@ -93,6 +93,11 @@ def test_a_huge_grid_is_split_into_pages_that_hold_every_image(engine):
     assert len(grid_bytes(Grid(columns, width="one-column"), ".png")) == 4
 
 
+def test_a_grid_of_several_prompts_says_which_row_has_no_pads(engine):
+    column = [one for prompt in ("a boat", "red " * 40) for one in results(engine, prompt, [0], keep="pads")]
+    assert "Row 2: The span pads selects nothing" in svg_text(grid_bytes(Grid([column]), ".svg")[0])
+
+
 def test_unlike_results_make_no_grid(engine):
     for other in (results(engine, "a blue boat"), results(engine, steps=1), results(engine, seeds=(1, 0))):
         with pytest.raises(PadtoneError, match="different"):

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from padtone_engine import Engine, Focus
-from padtone_engine.generation import denoising, holder, pace
+from padtone_engine.generation import denoising, holder, pace, runs, sampler
 from padtone_engine.generation.holder import ModelHolder
 from tests.support.images import gap
 from tests.support.loras import save_lora
@@ -33,7 +33,7 @@ def test_random_sequences_of_requests_equal_the_plain_path(tiny, tmp_path, monke
     subjects = [Subject(tiny(name), tmp_path / "unused") for name in ("flux-dev", "sd3.5", "klein-base", "sd1")]
     loras = {subject: save_lora(subject, tmp_path / f"lora {index}") for index, subject in enumerate(subjects[::3])}
     rng, plain_models = Random(budget_share), ModelHolder()
-    runs = [[random_request(rng, [subject], loras) for _ in range(9)] for subject in (*subjects, subjects[0])]
+    sequences = [[random_request(rng, [subject], loras) for _ in range(9)] for subject in (*subjects, subjects[0])]
 
     def plain(options, number):
         """With nothing remembered; capturing attention rules out every shortcut."""
@@ -44,12 +44,12 @@ def test_random_sequences_of_requests_equal_the_plain_path(tiny, tmp_path, monke
         )
 
     expected = [
-        [plain(options, f"{run} {place}") for place, options in enumerate(asked)] for run, asked in enumerate(runs)
+        [plain(options, f"{run} {place}") for place, options in enumerate(asked)] for run, asked in enumerate(sequences)
     ]
     monkeypatch.setattr(holder, "_DONOR_SHARE_OF_FREE_MEMORY", budget_share)
     monkeypatch.setattr(denoising, "_WORTH_LEAVING_OUT", 1)
     engine = Engine(tmp_path / "fast")
-    for asked, images in zip(runs, expected, strict=True):
+    for asked, images in zip(sequences, expected, strict=True):
         made = (
             [engine.generate(options) for options in asked[:4]]
             + engine.generate_together(asked[4:8])
@@ -127,3 +127,19 @@ def test_compiled_blocks_patch_mask_and_capture_without_compiling_again(tiny, tm
         assert len(graphs) == count or not condition
     assert 0 < len(graphs) <= 3
     denoising._compiled_forward.cache_clear()
+
+
+@pytest.mark.parametrize("name", ["flux-dev", "klein", "sdxl", "ldm", "sd1-checked"])
+def test_previews_are_small_change_no_image_and_never_pass_a_safety_checker(tiny, tmp_path, monkeypatch, name):
+    subject, previews = Subject(tiny(name), tmp_path), []
+    for module, setting, value in (
+        (sampler, "_PREVIEW_SECONDS", 0),
+        (sampler, "_MAX_PREVIEW_SHARE", 1e9),
+        (runs, "_PREVIEW_LATENTS", 2),
+    ):
+        monkeypatch.setattr(module, setting, value)
+    (result,) = subject.engine.generate_together(
+        [subject.options()], on_preview=lambda _, image: previews.append(image)
+    )
+    assert gap(result.image, subject.reference.stock(PROMPT)) == 0
+    assert bool(previews) == (name != "sd1-checked") and all(image.width < result.image.width for image in previews)

@@ -194,6 +194,15 @@ def test_images_come_when_the_scorer_cannot_load_and_are_scored_later(tmp_path, 
     assert (row.n, row.clip_text.value > 0.3, len(made)) == (8, True, 9)
 
 
+def test_a_lost_file_is_made_again_and_the_study_times_the_next(tmp_path, made):
+    first = run_study(study := small_study(negative="x"), tmp_path)
+    next(tmp_path.glob("images/*/*.png")).unlink()
+    assert numbers(run_study(study, tmp_path)) == pytest.approx(numbers(first), abs=1e-3)
+    preview = preview_study(study, Workspace(tmp_path))
+    assert (len(made), len(images_in(tmp_path)), preview.seconds > 0) == (33, 32, True)
+    assert "negative prompt was not used" in preview.notes[0]
+
+
 def test_a_running_study_is_refused_and_others_are_not(tmp_path):
     with running(Workspace(tmp_path), "study"):
         with pytest.raises(PadtoneError, match="already running"):
@@ -238,6 +247,12 @@ def test_every_preset_runs_on_the_built_in_models(tmp_path, preset):
     assert {(row.n, row.kid.low is None) for row in report.rows} == {(3, False)}
     assert len({row.clip_text.value for row in report.rows if row.condition == "full"}) == (4 if lora else 3)
     assert any("(paper)" in row[0] for row in paper_table(report).rows) == (preset != "pad-length")
+    changed = report.record.study.model_copy(
+        update={"conditions": (study.conditions[1].model_copy(update={"level": "input"}),)}
+    )
+    assert (
+        paper_table(report.model_copy(update={"record": report.record.model_copy(update={"study": changed})})) is None
+    )
     if lora:
         names = {path.name for path in report_files(Ledger(Workspace(tmp_path), study.name), tmp_path)}
         assert {"lora-scales.pdf", "beside-the-paper.tex", "examples-4.png", "report.html"} <= names
@@ -261,6 +276,8 @@ def test_every_preset_runs_on_the_built_in_models(tmp_path, preset):
         ('model = "mini-sd"\nprompts = []', "Invalid prompts"),
         ('model = "mini-sd"\nlora_scales = [1, 0.5]', "need a LoRA"),
         ('model = "mini-sd"\nsize = "63"', "multiple of 8"),
+        ('model = "mini-sd"\n[[conditions]]\nname = "pads"\nlevel = "diffusion"', "would be the full run"),
+        ('model = "mini-sd"\nlora = "absent.safetensors"', "no LoRA"),
         ("model = mini-sd", "not valid TOML"),
         ("seeds = 1", "names no model"),
     ],

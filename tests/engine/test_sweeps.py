@@ -5,6 +5,7 @@ import pytest
 
 from padtone_engine import Engine, Options, PadtoneError, Workspace, audit, select, tokenize
 from padtone_engine.export.of_audit import audit_table, example_columns
+from padtone_engine.export.of_sweep import effect_map
 from padtone_engine.miniatures.judge import read_scene
 from padtone_engine.spec.options import Condition
 from padtone_engine.spec.sweep import Sweep
@@ -86,9 +87,18 @@ def test_token_cells_and_their_coarse_first_order(design, spans):
     assert all(index % 2 == 0 for (index,) in plan.cells[: len(spans) // 2])
 
 
+def test_a_maps_title_names_its_control_and_its_windows(tmp_path):
+    found = swept(
+        tmp_path, ("blocks",), {"scorer": "none"}, steps=2, replace="1", control=0, during="1", level="diffusion"
+    )
+    assert "Control 0 for replace 1 (diffusion · steps 1)" in effect_map(found, "pixels").title
+
+
 def test_what_cannot_be_swept_is_refused():
     with pytest.raises(PadtoneError, match="diffusion level"):
         Sweep(options=Options(**BASE), over=["blocks"])
+    with pytest.raises(PadtoneError, match="starts from the full run"):
+        Sweep(options=Options(**BASE, keep="pads", fill="zeros", level="diffusion"), over=["steps"])
     with pytest.raises(PadtoneError, match="limit is 5,000"):
         plan_for(Sweep(options=Options(**BASE, level="diffusion", length=512), over=["tokens", "steps"]))
 

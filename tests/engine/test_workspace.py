@@ -10,10 +10,12 @@ from pathlib import Path
 
 import pytest
 
-from padtone_engine import Engine, Options, PadtoneError, Workspace
+from padtone_engine import Engine, Options, PadtoneError, Workspace, reports
+from padtone_engine.export.recipe import read_recipe
 from padtone_engine.generation import holder
 from padtone_engine.workspace.store import INDEX_NAME
 from tests.support.images import gap
+from tests.support.studies import numbers
 
 OPTIONS = Options(model="mini-flux", prompt="a red house'); DROP TABLE results; ../x", steps=1, size="16x16")
 WRITER = """
@@ -122,3 +124,18 @@ def test_a_workspace_of_format_1_opens_whole_with_its_keys_unchanged(tmp_path):
         result = workspace.find(entry.key, entry.options)
         assert (result.request.key, result.image.size, result.tokens.prompt) == (entry.key, (16, 16), "a red boat")
     assert workspace.find(entries[0].key, entries[0].options).request.patch.blocks == (1, 4)
+
+
+def test_a_workspace_of_format_2_and_a_recipe_of_format_1_open_whole(tmp_path):
+    data = Path(__file__).parents[1] / "data"
+    workspace = Workspace(shutil.copytree(data / "workspace-2", tmp_path / "old"))
+    patched, full = (workspace.find(entry.key, entry.options, attention=True) for entry in workspace.history())
+    assert (patched.request.key, patched.attention.maps.shape) == (workspace.history()[0].key, (8, 2, 2))
+    (stored,) = reports(workspace.folder)
+    with workspace.index() as index:
+        index.execute("DELETE FROM summaries")
+    assert [row.n for row in stored.rows] == [3, 3]
+    assert numbers(reports(workspace.folder)[0]) == pytest.approx(numbers(stored))
+    recipe = read_recipe(data / "recipe-1.svg")
+    assert recipe.conditions == (full.options.condition, patched.options.condition)
+    assert (recipe.weights, recipe.options.size) == (full.request.weights, "16x16")

@@ -1,11 +1,15 @@
 """Attention, rivals, causal maps and the audit, in the real window."""
 
+import shutil
+
 import numpy as np
 import pytest
+from safetensors.numpy import load_file, save_file
 
 from padtone_engine import Engine, Focus
 from padtone_engine.spec.tokens import Position
 from padtone_gui.state.experiment import Experiment
+from tests.support.pipelines import MINI_FLUX
 
 RED, HOUSE = Position("t5", 1), Position("t5", 2)
 
@@ -100,3 +104,25 @@ def test_rivals_a_causal_map_and_the_audit(user, tmp_path):
     user.type("steps", "3")
     user.qtbot.wait(300)
     assert centre.audit.audit is None
+
+
+def test_a_slow_image_has_a_preview_and_changed_weights_outdate_the_map(open_window, tmp_path):
+    model = shutil.copytree(MINI_FLUX, tmp_path / "model")
+    slow = Experiment(model=str(model), prompt="a boat", seeds=(0,), size="256", steps=200, scorer="none")
+    user = open_window(experiment=slow.model_dump_json())
+    controller = user.controller
+    user.wait(lambda: controller.activity and controller.activity.preview)
+    assert controller.activity.preview.cell == user.cells(0)[0].wanted and user.cells(0)[0].shown is None
+    user.window.grid.grab()
+
+    controller.change(size=None, steps=1)
+    user.settle()
+    tab = user.open_tab("causal")
+    user.pick(tab.measure, "pixels")
+    tab.run()
+    user.wait(lambda: tab.found and not tab.running.activity)
+    assert not tab.map.canvas.is_stale
+    weights = load_file(file := model / "transformer/diffusion_pytorch_model.safetensors")
+    save_file({name: weight * 1.01 for name, weight in weights.items()}, file)
+    controller.generate()
+    user.wait(lambda: tab.map.canvas.is_stale)

@@ -108,8 +108,7 @@ def test_a_study_from_a_dropped_file_gives_way_survives_a_kill_and_resumes(open_
     dialog.seeds.setValue(40)
     user.wait(dialog.start.isEnabled)
     assert (
-        dialog.summary.text() == "6 prompts, 0 truncated, 0 with no pads"
-        and "960 images, up to about" in dialog.cost.text()
+        dialog.summary.text() == "6 prompts, 0 truncated, 0 with no pads" and "960 images, about" in dialog.cost.text()
     )
     saved = saves_to("mine.toml")
     user.click(dialog.save)
