@@ -81,7 +81,8 @@ def taking(shared: dict[str, Any]) -> Callable[[Command], Command]:
 
 def parsed(given: dict[str, Any]) -> dict[str, Any]:
     """The fields of Options."""
-    from padtone_engine.spec.options import parse_intervention, parse_length
+    from padtone_engine.spec.option_text import parse_intervention
+    from padtone_engine.spec.options import parse_length
     from padtone_engine.spec.prompt_sets import located
 
     readers: dict[str, Callable[[Any], Any]] = {

@@ -144,7 +144,8 @@ def grid(
     from padtone_engine.export.grid import MAX_IMAGES, Grid, grid_bytes
     from padtone_engine.export.saving import FIGURE_SUFFIXES, check_target, page_paths, write_files
     from padtone_engine.spec.attention import Focus
-    from padtone_engine.spec.options import Condition, Options, paper_conditions, parse_condition
+    from padtone_engine.spec.option_text import parse_condition
+    from padtone_engine.spec.options import Condition, Options, paper_conditions
 
     conditions = list(map(parse_condition, column)) if column else paper_conditions(level)
     if label and len(label) != len(conditions):
@@ -185,7 +186,7 @@ def check(model: Model, **given: Any) -> None:
 
 def _make(options: list["Options"], workspace: Path | None, focus: "Focus | None" = None) -> list["Result"]:
     from padtone_engine.models.checkpoint import open_checkpoint
-    from padtone_engine.spec.wording import result_notes
+    from padtone_engine.spec.notes import result_notes
 
     checkpoint = open_checkpoint(options[0].model)
     for one in options:

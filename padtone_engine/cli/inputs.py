@@ -33,11 +33,11 @@ def tokens(
     from rich.table import Table
 
     from padtone_engine.models.checkpoint import tokenize
+    from padtone_engine.spec.notes import prompt_notes
     from padtone_engine.spec.options import parse_length
     from padtone_engine.spec.ranges import format_range, runs
     from padtone_engine.spec.spans import select
     from padtone_engine.spec.tokens import POOLED
-    from padtone_engine.spec.wording import prompt_notes
 
     cut = tokenize(model, prompt, parse_length(length))
     selection = select(span, cut)

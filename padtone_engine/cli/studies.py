@@ -127,7 +127,7 @@ def study(
 ) -> None:
     """Run a study, or go on with one. Options replace the file's keys."""
     from padtone_engine.spec.study_files import read_study
-    from padtone_engine.workspace.ledger import running
+    from padtone_engine.workspace.locks import running
     from padtone_engine.workspace.store import Workspace
 
     own = {

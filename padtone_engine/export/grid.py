@@ -13,16 +13,16 @@ from padtone_engine.export.saving import PAPER_FONT_POINTS, PAPER_WIDTHS, figure
 from padtone_engine.spec.attention import Floats
 from padtone_engine.spec.errors import PadtoneError
 from padtone_engine.spec.miniature import LIGHT_COLOURS, miniature_strip
+from padtone_engine.spec.notes import prompt_notes, span_notes
 from padtone_engine.spec.result import Result
 from padtone_engine.spec.spans import select
-from padtone_engine.spec.wording import model_label, prompt_notes, settings_summary, span_notes, subtitle, title
+from padtone_engine.spec.wording import model_label, settings_summary, subtitle, title
 from padtone_engine.statistics.attention import AttentionView
 from padtone_engine.statistics.scores import Scores
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-WIDTHS = ("full", *PAPER_WIDTHS)
 MAX_IMAGES = 1024
 _MIN_CELL = 256
 _MOST_COLUMNS = {"one-column": 5, "two-column": 9, "full": 16}

@@ -131,7 +131,8 @@ def score_bars(report: Report, place: int | None = None, category: str | None = 
         has_legend=len(groups) > 1,
         width=0.9 if len(groups) > 1 else 0.7,
         note=(
-            f"{_scorers(report)} {INTERVALS}. {_extent(report, category)} {_published(report).get('note', '') * (place is None)}"
+            f"{_scorers(report)} {INTERVALS}. {_extent(report, category)} "
+            f"{_published(report).get('note', '') * (place is None)}"
         ).strip(),
     )
 

@@ -3,16 +3,15 @@
 import shlex
 from pathlib import Path
 
-from padtone_engine.spec.catalogue import catalogue_entry
-from padtone_engine.spec.options import Condition, Intervention, Options, as_options, parse_lora
-from padtone_engine.spec.plan import chosen_rows, cleaned_positions
+from padtone_engine.spec.option_text import as_options
+from padtone_engine.spec.options import Condition, Intervention, Options, parse_lora
+from padtone_engine.spec.plan import chosen_rows
 from padtone_engine.spec.ranges import format_range, runs
 from padtone_engine.spec.request import Patch, Settings, Weights
 from padtone_engine.spec.result import Result
-from padtone_engine.spec.spans import select, words_of
-from padtone_engine.spec.tokens import POOLED, Position, Selection, Tokens
+from padtone_engine.spec.spans import words_of
+from padtone_engine.spec.tokens import POOLED, Selection, Tokens
 
-IN_PART = ", in part"
 CLEAN_NAMES = {"empty": "empty prompt", "all-pads": "all pads"}
 _FILL_NAMES = {"zeros": "zeros", "mean": "the mean over a prompt set", "mask": "a mask"}
 _PAPER_NAMES = {"prompt": "Prompt only", "pads": "Pads only", "none": "Clean"}
@@ -50,126 +49,6 @@ def sentence(condition: Condition, tokens: Tokens) -> str:
     ]
     padding = "" if condition.padding is None else f", with {_padding(condition.padding)}"
     return "; then ".join([first[0].upper() + first[1:], *others]) + padding
-
-
-def pooled_source(patch: Patch | None, tokens: Tokens, steps: int) -> str:
-    """Whose pooled vector the image gets."""
-    parts = [part for part in (patch.parts if patch else ()) if POOLED in select(part.rows, tokens)]
-    last = parts[-1] if parts else patch
-    name = "swap" if last and last.swap is not None else last.fill if last and last.fill else "clean"
-    source, other = (name, "prompt") if POOLED in cleaned_positions(patch, tokens) else ("prompt", name)
-    if parts and parts[-1].during and parts[-1].during != (0, steps):
-        return f"{source} at steps {format_range(range(*parts[-1].during))}, else {other}"
-    return source
-
-
-def row_stand_ins(
-    patch: Patch | None, tokens: Tokens, blocks: range | None = None, steps: range | None = None
-) -> dict[Position, str]:
-    """For each row that is not the full run's, the token or filling that it holds instead.
-
-    Given the blocks and steps that are looked at, it says where a window covers only some of them.
-    """
-    names = _stand_ins(patch, tokens, tokens.positions) if patch and patch.direction == "keep" else {}
-    for part in sorted(
-        patch.parts if patch else (), key=lambda part: ("input", "encoder", "diffusion").index(part.level)
-    ):
-        rows, is_whole = select(part.rows, tokens), True
-        if part.blocks and part.during and blocks and steps:
-            if blocks.stop <= part.blocks[0] or steps.stop <= part.during[0] or steps.start >= part.during[1]:
-                continue
-            is_whole = all(
-                own[0] <= seen.start and seen.stop <= own[1]
-                for own, seen in ((part.blocks, blocks), (part.during, steps))
-            )
-        changed = (
-            _stand_ins(part, tokens, rows)
-            if part.direction == "replace"
-            else {row: names.pop(row) for row in rows & names.keys()}
-        )
-        if not is_whole:
-            names |= {row: f"{name.removesuffix(IN_PART)}{IN_PART}" for row, name in changed.items()}
-        elif part.direction == "replace":
-            names |= changed
-    return names
-
-
-def _stand_ins(part: Patch, tokens: Tokens, rows: Selection) -> dict[Position, str]:
-    names, other = {}, tokens.swapped(part.swap)
-    for index, lane in enumerate(tokens.lanes):
-        for row in lane.rows_in(rows):
-            if part.swap is None:
-                name = part.fill or lane.clean_name(row, "all-pads" if part.level == "input" else part.clean)
-            else:
-                name = "swap" if other is None else (*other.lanes[index].labels[row:], "pad")[0]
-            names[Position(lane.name, row)] = name
-    return names
-
-
-def prompt_notes(model: str, tokens: Tokens) -> list[str]:
-    """What the user should know about a prompt, though it is no error."""
-    notes = []
-    for lane in tokens.lanes:
-        if lane.truncated:
-            notes.append(f"The prompt is truncated: {lane.name} has {len(lane.ids)} rows and drops {lane.tokens_cut}.")
-        if not lane.pads:
-            notes.append(f"The prompt leaves no pads in {lane.name}.")
-        elif lane.pads_masked:
-            notes.append("This model masks its pads, so they cannot affect the image.")
-        elif not lane.prompt_length:
-            notes.append(f"Without its encoder, {lane.name} is rows of zeros, which count as pads.")
-    if any(lane.truncated and lane not in tokens.lanes for lane in tokens.pooled):
-        notes.append(f"The pooled vector's encoder truncates the prompt: it drops {tokens.pooled_cut} tokens.")
-    if tokens.negative and any(lane.truncated for lane in tokens.negative.lanes):
-        notes.append("The negative prompt is truncated.")
-    entry = catalogue_entry(model)
-    if entry and (unknown := entry.unknown_words(tokens.prompt)):
-        notes.append(f"{entry.name} never learned: {', '.join(unknown):.120}.")
-    return notes
-
-
-def span_notes(condition: Condition, patch: Patch | None, tokens: Tokens) -> list[str]:
-    notes = []
-    for part in condition.interventions:
-        selection = chosen_rows(part, tokens)
-        if not selection and (part.span or "").strip().lower() != "none":
-            notes.append(f"The span {part.span} selects nothing here.")
-        elif POOLED in selection and part.fill == "mask":
-            notes.append("Nothing attends to the pooled vector, so a mask leaves it the prompt's.")
-        elif (
-            POOLED in selection
-            and part.blocks
-            and not any(POOLED in select(one.rows, tokens) for one in (patch.parts if patch else ()))
-        ):
-            notes.append("The pooled vector belongs to no block, so with a block window it stays the base run's.")
-        elif not condition.also and (part.level == "diffusion" or part.fill == "mask"):
-            asked = selection if part.direction == "replace" else tokens.positions - selection
-            if (cleaned_positions(patch, tokens) ^ asked) - {POOLED}:
-                notes.append(
-                    "The two CLIPs share rows, which are mixed inside this model's blocks, so whole rows are copied."
-                )
-        other = tokens.swapped(part.swap)
-        if other and [lane.prompt_length for lane in other.lanes] != [lane.prompt_length for lane in tokens.lanes]:
-            notes.append("The other prompt has a different number of tokens, so its words may not line up.")
-        if other and any(lane.truncated for lane in other.lanes):
-            notes.append("The other prompt is truncated.")
-    return notes
-
-
-def result_notes(result: Result) -> list[str]:
-    options = result.options
-    notes = prompt_notes(options.model, result.tokens) + span_notes(options, result.request.patch, result.tokens)
-    blanked = ["The checkpoint's safety checker blanked this image."] * result.provenance.blanked
-    return notes + settings_notes(options, result.request.settings) + blanked
-
-
-def settings_notes(options: Options, settings: Settings) -> list[str]:
-    notes = []
-    if options.guidance is not None and settings.guidance is None:
-        notes.append("This model takes no guidance, so none was applied.")
-    if options.negative is not None and settings.negative is None:
-        notes.append("The negative prompt was not used: this model has no negative branch at this guidance.")
-    return notes
 
 
 def settings_summary(result: Result) -> list[str]:

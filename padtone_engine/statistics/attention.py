@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from padtone_engine.spec.attention import Attention, Floats
+from padtone_engine.spec.holdings import IN_PART, row_stand_ins
 from padtone_engine.spec.ranges import format_range, runs
 from padtone_engine.spec.result import Result
 from padtone_engine.spec.tokens import Selection
-from padtone_engine.spec.wording import IN_PART, row_stand_ins
 
 Scale = Literal["words", "all", "own"]
 SCALE_NAMES: dict[Scale, str] = {

@@ -25,9 +25,9 @@ class Estimate(Frozen):
     def __str__(self) -> str:
         if self.value is None:
             return self.needs or ""
-        digits = 3 if abs(self.value) >= 0.01 or not self.value else 4
-        rest = self.needs if self.low is None else f"{self.low:.{digits}f}, {self.high:.{digits}f}"
-        return f"{self.value:.{digits}f}" + f" [{rest}]" * bool(rest)
+        digits = 4 if 0 < max(abs(end or 0) for end in (self.value, self.low, self.high)) < 0.01 else 3
+        rest = self.needs if self.low is None else f"{self.low:z.{digits}f}, {self.high:z.{digits}f}"
+        return f"{self.value:z.{digits}f}" + f" [{rest}]" * bool(rest)
 
 
 def t_quantile(prompts: int, error_rate: float) -> float:

@@ -11,6 +11,7 @@ from padtone_engine.spec.frozen import Frozen
 from padtone_engine.spec.scorers import Source, Sources
 from padtone_engine.statistics.estimates import Estimate, mean_over_prompts, prompt_means
 from padtone_engine.statistics.kid import RunningKid
+from padtone_engine.workspace import locks
 from padtone_engine.workspace.ledger import Ledger, Scored, State, StudyRecord, study_names
 from padtone_engine.workspace.store import Workspace
 
@@ -181,7 +182,7 @@ class _Arm:
 
 def read_report(ledger: Ledger) -> Report:
     """Stored summaries are used while they hold, and while the program that runs the study keeps them fresh."""
-    is_running, summaries = ledger.is_running, []
+    is_running, summaries = locks.is_running(ledger.workspace, ledger.name), []
     for place, variant in enumerate(ledger.record.variants):
         stamp, text = ledger.summary(place) or ("", "")
         stored = Summary.model_validate_json(text) if text else None

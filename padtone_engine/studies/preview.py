@@ -7,6 +7,7 @@ from statistics import median
 
 from padtone_engine.models.checkpoint import open_checkpoint
 from padtone_engine.spec.errors import AbsentError, PadtoneError
+from padtone_engine.spec.notes import settings_notes, span_notes
 from padtone_engine.spec.options import Condition, parse_lora
 from padtone_engine.spec.prompt_files import Prompt
 from padtone_engine.spec.request import Request, Settings
@@ -16,7 +17,7 @@ from padtone_engine.spec.spans import select
 from padtone_engine.spec.study import MAX_CONDITIONS, Study, Variant
 from padtone_engine.spec.sweep import Sweep, SweepPlan, plan_sweep
 from padtone_engine.spec.tokens import Tokens
-from padtone_engine.spec.wording import amount, duration, settings_notes, span_notes
+from padtone_engine.spec.wording import amount, duration
 from padtone_engine.workspace.files import typed_path
 from padtone_engine.workspace.store import Workspace
 

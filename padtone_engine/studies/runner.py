@@ -18,7 +18,8 @@ from padtone_engine.studies.crew import Crew
 from padtone_engine.studies.keeper import Keeper
 from padtone_engine.studies.preview import check_study
 from padtone_engine.studies.worker import Job, Task
-from padtone_engine.workspace.ledger import Ledger, StudyRecord, VariantRecord, arm_ids, running
+from padtone_engine.workspace.ledger import Ledger, StudyRecord, VariantRecord, arm_ids
+from padtone_engine.workspace.locks import running
 from padtone_engine.workspace.store import Workspace
 
 # A task fills a device's batch, and is the most that an interruption loses.

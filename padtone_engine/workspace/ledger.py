@@ -6,11 +6,8 @@ or another that overlaps it, finds what is done, and results of different weight
 
 import json
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
-
-from filelock import FileLock, Timeout
 
 from padtone_engine.spec.errors import PadtoneError
 from padtone_engine.spec.frozen import Frozen
@@ -89,22 +86,6 @@ def study_names(workspace: Workspace, kinds: Sequence[Kind] = ("study",)) -> lis
     return [name for name, kind in rows if kind in kinds]
 
 
-@contextmanager
-def running(workspace: Workspace, name: str) -> Iterator[None]:
-    """The system frees the lock when its process ends, however that happens."""
-    lock = FileLock(workspace.folder / "locks" / digest(name)[:32])
-    try:
-        lock.acquire(timeout=0.3)  # a reader holds it for an instant to see whether it is held
-    except Timeout:
-        raise PadtoneError(f"The study {name!r} is already running in {workspace.folder}.") from None
-    except OSError as error:
-        raise PadtoneError(f"Cannot lock {lock.lock_file}: {error.strerror}.") from error
-    try:
-        yield
-    finally:
-        lock.release()
-
-
 def arm_ids(workspace: Workspace, identities: Sequence[str]) -> tuple[int, ...]:
     rows = [(digest(identity),) for identity in identities]
     with workspace.index() as index:
@@ -146,15 +127,6 @@ class Ledger:
                 [(study, one.category, position, one.prompt) for position, one in enumerate(prompts)],
             )
         return cls(workspace, name)
-
-    @property
-    def is_running(self) -> bool:
-        lock = FileLock(self.workspace.folder / "locks" / digest(self.name)[:32])
-        try:
-            with lock.acquire(blocking=False):
-                return False
-        except OSError as error:  # a folder that cannot be written to has no study running in it
-            return isinstance(error, Timeout)
 
     def scope(self, variant: VariantRecord, arms: Iterable[int] | None = None) -> dict[str, object]:
         """The parameters of ITEMS."""

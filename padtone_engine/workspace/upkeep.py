@@ -8,7 +8,8 @@ from typing import get_args
 from padtone_engine.spec.options import Options
 from padtone_engine.spec.study import Kind
 from padtone_engine.workspace.index import INDEX_NAME
-from padtone_engine.workspace.ledger import ITEMS, Ledger, running, study_names
+from padtone_engine.workspace.ledger import ITEMS, Ledger, study_names
+from padtone_engine.workspace.locks import running
 from padtone_engine.workspace.store import Workspace
 
 

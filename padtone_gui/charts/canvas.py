@@ -37,15 +37,6 @@ class Canvas(QWidget):
         self.message.setText(chart if isinstance(chart, str) else "")
         self._redraw()
 
-    def scene_point(self, x: float, y: float) -> QPointF:
-        """Where a point of the plot is, in the viewport."""
-        return QPointF(self._view.mapFromScene(self.plot.vb.mapViewToScene(QPointF(x, y))))
-
-    @property
-    def viewport(self) -> QWidget:
-        viewport: QWidget = self._view.viewport()
-        return viewport
-
     def event(self, event: QEvent) -> bool:
         if event.type() in (QEvent.Type.PaletteChange, QEvent.Type.Resize):
             self._is_drawn = False

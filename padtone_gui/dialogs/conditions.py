@@ -7,7 +7,8 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QHeaderView, QTableWidget
 
 from padtone_engine.spec.errors import PadtoneError
-from padtone_engine.spec.options import Condition, Level, condition_text, parse_condition
+from padtone_engine.spec.option_text import condition_text, parse_condition
+from padtone_engine.spec.options import Condition, Level
 from padtone_engine.spec.study import NamedCondition
 from padtone_gui.panels.selection import SPAN_HELP
 from padtone_gui.widgets import Picker, entry

@@ -5,13 +5,13 @@ from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QApplication, QGridLayout, QStackedWidget, QVBoxLayout
 
 from padtone_engine.export.of_attention import overlay
+from padtone_engine.spec.holdings import pooled_source
 from padtone_engine.spec.result import Result
 from padtone_engine.spec.wording import (
     CLEAN_NAMES,
     command,
     explicit_options,
     model_label,
-    pooled_source,
     settings_summary,
     stand_in,
     subtitle,

@@ -5,10 +5,12 @@ from functools import partial
 from PySide6.QtWidgets import QHBoxLayout, QPushButton, QVBoxLayout
 
 from padtone_engine.spec.errors import PadtoneError
+from padtone_engine.spec.holdings import pooled_source, row_stand_ins
+from padtone_engine.spec.notes import prompt_notes, span_notes
 from padtone_engine.spec.plan import cleaned_positions, plan_patch
 from padtone_engine.spec.spans import readable_span, select
 from padtone_engine.spec.tokens import Selection
-from padtone_engine.spec.wording import pooled_source, prompt_notes, row_stand_ins, sentence, span_notes, stand_in
+from padtone_engine.spec.wording import sentence, stand_in
 from padtone_gui.controller import Controller
 from padtone_gui.panels.comparisons import comparisons_menu
 from padtone_gui.state.experiment import Experiment

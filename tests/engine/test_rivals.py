@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from padtone_engine import Options, PadtoneError, select, tokenize
-from padtone_engine.spec.options import Condition, Intervention, condition_text, parse_condition
+from padtone_engine.spec.option_text import condition_text, parse_condition
+from padtone_engine.spec.options import Condition, Intervention
 from padtone_engine.spec.plan import chosen_rows
 from padtone_engine.spec.wording import label, sentence
 from tests.support.attention import intercepted

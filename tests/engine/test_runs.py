@@ -13,7 +13,7 @@ from padtone_engine import Options, PadtoneError, check
 from padtone_engine.generation.patch import RowCopy
 from padtone_engine.models.devices import choose_dtype
 from padtone_engine.models.placement import Placement, choose_placement
-from padtone_engine.spec.wording import result_notes
+from padtone_engine.spec.notes import result_notes
 from tests.support.images import gap
 from tests.support.subjects import PROMPT, Subject, is_pad
 

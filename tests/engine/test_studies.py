@@ -20,7 +20,8 @@ from padtone_engine.spec.study_files import PRESETS, study_text
 from padtone_engine.studies.preview import preview_study
 from padtone_engine.workspace import upkeep
 from padtone_engine.workspace.gallery import Filter, find_items, read_tiles
-from padtone_engine.workspace.ledger import Ledger, running
+from padtone_engine.workspace.ledger import Ledger
+from padtone_engine.workspace.locks import running
 from tests.support.loras import save_lora
 from tests.support.studies import PROMPTS, images_in, numbers, query, small_study
 from tests.support.subjects import Subject

@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QApplication, QFileDialog
 
 from padtone_engine import Engine, Options, Workspace, read_study, reports, run_study
 from padtone_engine.export.recipe import image_bytes, read_recipe
-from padtone_engine.workspace.ledger import running
+from padtone_engine.workspace.locks import running
 from padtone_gui.dialogs import storage
 from padtone_gui.dialogs.figure import ChartDialog, GridDialog
 from padtone_gui.state.experiment import Experiment

@@ -2,6 +2,7 @@
 
 from PySide6.QtCore import QMimeData, QPointF, Qt, QUrl
 from PySide6.QtGui import QDropEvent
+from PySide6.QtWidgets import QGraphicsView
 
 from padtone_engine.spec.tokens import Position
 
@@ -59,9 +60,10 @@ class Driver:
 
     def click_plot(self, canvas, x, y):
         self.qtbot.wait(100)  # pyqtgraph lays a plot out when it is painted
-        point = canvas.scene_point(x, y).toPoint()
-        self.qtbot.mouseMove(canvas.viewport, point)
-        self.qtbot.mouseClick(canvas.viewport, LEFT, pos=point)
+        view = canvas.findChild(QGraphicsView)
+        point = view.mapFromScene(canvas.plot.vb.mapViewToScene(QPointF(x, y)))
+        self.qtbot.mouseMove(view.viewport(), point)
+        self.qtbot.mouseClick(view.viewport(), LEFT, pos=point)
 
     def drop(self, path):
         files = QMimeData()
