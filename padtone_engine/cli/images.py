@@ -192,10 +192,19 @@ def _make(options: list["Options"], workspace: Path | None, focus: "Focus | None
     for one in options:
         checkpoint.plan(one)  # finds mistakes before the slow import below
     from padtone_engine.generation.engine import Engine
+    from padtone_engine.generation.pace import task_size
 
     engine = Engine(workspace)
     with progress_bar() as on_progress:
-        results = [engine.generate(one, on_progress, attention=focus) for one in options]
+        size = task_size(checkpoint.plan(options[0]).settings)
+        outcomes = [
+            one
+            for start in range(0, len(options), size)
+            for one in engine.generate_together(options[start : start + size], on_progress, attention=focus)
+        ]
+    if failure := next((outcome for outcome in outcomes if isinstance(outcome, PadtoneError)), None):
+        raise failure
+    results = [outcome for outcome in outcomes if not isinstance(outcome, PadtoneError)]
     say(*dict.fromkeys(note for result in results for note in result_notes(result)))
     return results
 

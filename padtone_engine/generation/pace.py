@@ -59,3 +59,8 @@ class Pace:
     def note(self, settings: Settings, seconds: float) -> None:
         """The least so far, since a first image includes the device's warm-up."""
         self._seconds[size_of(settings)] = min(seconds, self._seconds.get(size_of(settings), seconds))
+
+
+def task_size(settings: Settings) -> int:
+    """How many images of a long job to ask for at once: enough for a batch, and little to lose to an interruption."""
+    return min(max(_FILLING_PIXELS["cross-attention"] // (settings.width * settings.height), 4), 32)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import islice, product
 from pathlib import Path
 
+from padtone_engine.generation.pace import task_size
 from padtone_engine.spec.options import MAX_SEED, Condition
 from padtone_engine.spec.prompt_files import Prompt
 from padtone_engine.spec.prompt_sets import prompts_to_average, usual_prompts
@@ -21,10 +22,6 @@ from padtone_engine.studies.worker import Job, Task
 from padtone_engine.workspace.ledger import Ledger, StudyRecord, VariantRecord, arm_ids
 from padtone_engine.workspace.locks import running
 from padtone_engine.workspace.store import Workspace
-
-# A task fills a device's batch, and is the most that an interruption loses.
-_TASK_PIXELS = 8 * 512**2
-_TASK_IMAGES = range(4, 33)
 
 
 class StudyRun:
@@ -103,9 +100,7 @@ class StudyRun:
     ) -> Iterator[Task]:
         """Tasks are cut from the whole plan, so that each image has the same batch however the study is resumed."""
         conditions = {arm: variant.options.under(one) for arm, one in zip(variant.arms, self._study.arms, strict=True)}
-        size = min(
-            max(_TASK_PIXELS // (variant.settings.width * variant.settings.height), _TASK_IMAGES[0]), _TASK_IMAGES[-1]
-        )
+        size = task_size(variant.settings)
         size -= size % len(conditions) * (len(conditions) <= size)
         plan = product(range(self._study.seeds), ledger.prompts().items(), conditions)
         ahead = planned - len(settled)
