@@ -1,11 +1,14 @@
 """Finds installed fonts for a text's characters, since matplotlib's own covers few scripts."""
 
+import logging
 from functools import cache
 from pathlib import Path
 
 from matplotlib import font_manager, get_data_path
 
 _OWN = "DejaVu Sans"
+# It reports every installed font that lacks a normal weight.
+logging.getLogger("matplotlib.font_manager").setLevel(logging.ERROR)
 
 
 def families_for(text: str) -> list[str]:

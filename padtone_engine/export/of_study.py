@@ -10,7 +10,7 @@ import numpy as np
 from padtone_engine.export.charts import Bars, Dots, Lines, Number, Series, Table, Values, inks
 from padtone_engine.spec.resources import RESOURCES
 from padtone_engine.spec.study_files import PRESETS, read_study
-from padtone_engine.spec.wording import label
+from padtone_engine.spec.wording import counted, label
 from padtone_engine.statistics.estimates import Estimate
 from padtone_engine.statistics.report import Report, Row, Summary
 
@@ -22,7 +22,7 @@ def number(estimate: Estimate) -> Number:
     return Number(estimate.value, str(estimate), estimate.low, estimate.high)
 
 
-def plain(value: float | None, pattern: str = "{:.3f}") -> Number:
+def plain(value: float | None, pattern: str = "{:z.3f}") -> Number:
     return Number(value, "" if value is None else pattern.format(value))
 
 
@@ -86,8 +86,14 @@ def paper_table(report: Report) -> Table | None:
     keys = [key for measure in measures for key in (measure, f"{measure}_sd")[: 1 + (measure != "kid")]]
     ours = [(row.model, row.condition, {"n": row.n} | _values(row)) for row in report.rows]
     rows: list[list[str | Number]] = [
-        [model, name, plain(values.get("n"), "{:,}"), *(plain(values.get(key), pattern) for key in keys)]
-        for entries, pattern in ((ours, "{:.3f}"), (papers, "{:g}"))
+        [
+            model,
+            name,
+            plain(values.get("n"), "{:,}"),
+            *(plain(values.get(key)) if key.endswith("_sd") else plain(values.get(key), pattern) for key in keys),
+        ]
+        # The paper gives its means to two digits.
+        for entries, pattern in ((ours, "{:z.3f}"), (papers, "{:.2f}"))
         for model, name, values in entries
     ]
     header = ["Model", "Condition", "n", *(_MEASURES.get(key, "sd") for key in keys)]
@@ -122,11 +128,11 @@ def score_bars(report: Report, place: int | None = None, category: str | None = 
         for index, (arm, colour) in enumerate(zip(arms, inks(arms), strict=True))
     ]
     ticks = [(index * (len(arms) + 1) + (len(arms) - 1) / 2, name) for index, name in enumerate(groups)]
-    scales = "; ".join(dict.fromkeys(summary.sources.clip_scale for summary in summaries))
+    scales = {summary.sources.clip_scale for summary in summaries}
     return Bars(
         title="CLIP score" + f", {category}" * bool(category) + f": {ticks[0][1]}" * (len(groups) == 1),
         series=series,
-        y_label=scales if ";" not in scales else "raw cosine",
+        y_label=scales.pop() if len(scales) == 1 and len(groups) == len(summaries) else "raw cosine",
         ticks=ticks if len(groups) > 1 else list(enumerate(condition_labels(summaries[0]))),
         has_legend=len(groups) > 1,
         width=0.9 if len(groups) > 1 else 0.7,
@@ -212,7 +218,7 @@ def _settling(curve: Values) -> Values:
 
 def condition_labels(summary: Summary) -> list[str]:
     """A condition that leaves prompts out says so, since its mean is then of other prompts than its neighbours'."""
-    return [row.condition + f" ({row.prompts} prompts)" * bool(row.skipped) for row in summary.rows]
+    return [row.condition + f" ({counted(row.prompts, 'prompt')})" * bool(row.skipped) for row in summary.rows]
 
 
 def _series(name: str, colour: str | int, x: Values, estimates: Sequence[Estimate]) -> Series:
@@ -242,7 +248,8 @@ def _extent(report: Report, category: str | None = None) -> str:
     counts = [row.prompts for summary in report.summaries for row in summary.by_category if row.category == category]
     unfinished = f" Unfinished: {report.finished:,} of {record.images:,} images." * (report.finished < record.images)
     skipped = " Some conditions leave out prompts that lack their span." * any(row.skipped for row in report.rows)
-    return f"{max(counts, default=record.prompts):,} prompts × {record.study.seeds} seeds.{skipped}{unfinished}"
+    prompts = counted(max(counts, default=record.prompts), "prompt")
+    return f"{prompts} × {counted(record.study.seeds, 'seed')}.{skipped}{unfinished}"
 
 
 def _published(report: Report) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from padtone_engine.export.grid import Grid, grid_bytes
 from padtone_engine.export.saving import FIGURE_SUFFIXES
 from padtone_engine.export.tables import TABLE_SUFFIXES, cell_text, table_bytes
 from padtone_engine.spec.options import parse_lora
-from padtone_engine.spec.wording import label, model_label
+from padtone_engine.spec.wording import counted, label, model_label
 from padtone_engine.statistics.audit import read_audit
 from padtone_engine.statistics.report import Report, read_report, scores_by_prompt
 from padtone_engine.workspace.ledger import Ledger
@@ -141,7 +141,8 @@ def _settings(report: Report) -> list[Table]:
             ]
         )
     note = (
-        f"{record.prompts:,} prompts of {record.prompt_set} × {record.study.seeds} seeds, from the base seed "
+        f"{counted(record.prompts, 'prompt')} of {record.prompt_set} × {counted(record.study.seeds, 'seed')}, "
+        "from the base seed "
         f"{record.study.seed}."
     )
     return [

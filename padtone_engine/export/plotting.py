@@ -81,6 +81,7 @@ def _draw_plot(figure: Figure, plot: Plot, inches: float) -> float:
     axes.autoscale_view()
     axes.set(xlabel=plot.x_label, ylabel=wrapped(plot.y_label, 18))
     axes.spines[["top", "right"]].set_visible(False)
+    axes.locator_params("x", integer=True)
     tall = _label_x(axes, plot.ticks, inches - 0.6) if plot.ticks else 0
     legend_rows = 0
     if plot.has_legend and plot.series:

@@ -17,7 +17,7 @@ from padtone_engine.spec.spans import select
 from padtone_engine.spec.study import MAX_CONDITIONS, Study, Variant
 from padtone_engine.spec.sweep import Sweep, SweepPlan, plan_sweep
 from padtone_engine.spec.tokens import Tokens
-from padtone_engine.spec.wording import amount, duration
+from padtone_engine.spec.wording import amount, counted, duration
 from padtone_engine.workspace.files import typed_path
 from padtone_engine.workspace.store import Workspace
 
@@ -40,7 +40,7 @@ class Preview:
 
     @property
     def prompt_summary(self) -> str:
-        return f"{self.prompts:,} prompts, {self.truncated:,} truncated, {self.padless:,} with no pads"
+        return f"{counted(self.prompts, 'prompt')}, {self.truncated:,} truncated, {self.padless:,} with no pads"
 
     @property
     def cost(self) -> str:
