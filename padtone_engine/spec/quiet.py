@@ -1,4 +1,4 @@
-"""For Padtone's own programs, which report progress and errors themselves."""
+"""For Padtone's own programs, which report progress and errors themselves, and share the processor."""
 
 import os
 import sys
@@ -9,5 +9,7 @@ def quieten_libraries() -> None:
     """Call it before they are imported. The user's own settings win."""
     for library in ("TRANSFORMERS", "DIFFUSERS", "HF_HUB"):
         os.environ.setdefault(f"{library}_VERBOSITY", "critical")
+    # By default torch's idle threads spin 100 times as long, and on a busy machine starve the ones with work.
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     if not sys.warnoptions:
         warnings.simplefilter("ignore")

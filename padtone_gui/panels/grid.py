@@ -273,13 +273,13 @@ class Grid(QAbstractScrollArea):
             down, across = across, across - self.verticalScrollBar().sizeHint().width() / columns
         width = int(max(_MIN_CELL, min(across, down)))
         self._cell_size = QSizeF(width, int(width * aspect))
+        wide = self._margin + columns * (width + _GAP)
+        high = _HEADER + rows * (self._cell_size.height() + _SCORES + _GAP)
+        # Each scroll bar takes room, and so could keep the other in being.
+        view = room if wide <= room.width() and high <= room.height() else self.viewport().size()
         for bar, needed, seen in (
-            (self.horizontalScrollBar(), self._margin + columns * (width + _GAP), self.viewport().width()),
-            (
-                self.verticalScrollBar(),
-                _HEADER + rows * (self._cell_size.height() + _SCORES + _GAP),
-                self.viewport().height(),
-            ),
+            (self.horizontalScrollBar(), wide, view.width()),
+            (self.verticalScrollBar(), high, view.height()),
         ):
             bar.setRange(0, max(0, int(needed - seen)))
             bar.setPageStep(seen)
