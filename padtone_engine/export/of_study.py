@@ -168,8 +168,11 @@ def scale_lines(report: Report) -> Lines | None:
 def kid_lines(report: Report, place: int) -> Lines:
     arms, summary = report.record.study.arms, report.summaries[place]
     curves = zip(arms, inks(arms), summary.kid_curves, strict=True)
+    longest = max((curve[-1][0] for curve in summary.kid_curves if curve), default=0)
     series = [
-        Series(arm.label, colour, *_settling(np.array(curve)).T) for arm, colour, curve in list(curves)[1:] if curve
+        Series(arm.label, colour, *_settling(np.array(curve), longest).T)
+        for arm, colour, curve in list(curves)[1:]
+        if curve
     ]
     note = f"KID on {summary.sources.kid_scale}: the paired estimator over different prompts, with {INTERVALS}."
     note += f" {_extent(report)}"
@@ -210,9 +213,9 @@ def _values(row: Row) -> dict[str, Any]:
     }
 
 
-def _settling(curve: Values) -> Values:
+def _settling(curve: Values, longest: float) -> Values:
     """The first few images' band is so wide that it would flatten the rest."""
-    later: Values = curve[curve[:, 0] >= curve[-1, 0] / 6]
+    later: Values = curve[curve[:, 0] >= min(longest / 6, curve[-1, 0] / 2)]
     return later
 
 
