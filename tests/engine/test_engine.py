@@ -133,7 +133,7 @@ def test_damaged_checkpoints_name_the_cause_and_store_nothing(engine, copied, da
 
 def test_running_out_of_memory_gives_advice(engine, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(Run, "image", lambda run: torch.empty(2**60, dtype=torch.uint8))
+        patch.setattr(Run, "image", lambda *_: torch.empty(2**60, dtype=torch.uint8))
         with pytest.raises(OutOfMemoryError, match="smaller size"):
             engine.generate(Options(**BASE))
     assert engine.generate(Options(**BASE)).image.size == (16, 16)
