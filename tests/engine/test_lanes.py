@@ -70,9 +70,9 @@ def test_one_clip_of_sdxl_is_patched_in_its_own_features(tiny, tmp_path, level):
 )
 def test_inside_sd3_a_shared_row_is_copied_whole_and_pads_carry_no_word(tiny, span, copied):
     options = Options(model=str(tiny("sd3")), prompt="a cat!!", keep=span, level="diffusion")
-    tokens, _, patch = open_checkpoint(options.model).plan(options)
-    assert patch.rows == copied
-    assert "whole rows" in span_notes(options, patch, tokens)[0]
+    plan = open_checkpoint(options.model).plan(options)
+    assert plan.patch.rows == copied
+    assert "whole rows" in span_notes(options, plan.patch, plan.tokens)[0]
 
 
 def test_a_chat_templates_tokens_are_special_prompt_and_hold_no_word(tiny):
