@@ -2,17 +2,16 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
-from functools import cache, partial
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from padtone_engine.generation.graphs import BlockGraphs, copied
 from padtone_engine.generation.products import fast_products
 from padtone_engine.generation.streams import Stream
-from padtone_engine.generation.tap import Redirect, attend, attend_with_totals, opaque_attend, tapping
+from padtone_engine.generation.tap import attend, attend_with_totals, tapping
 from padtone_engine.models.adapter import Adapter, Text
 from padtone_engine.models.sites import Arguments, FluxSite, Site
 
@@ -32,14 +31,12 @@ class Call:
         tick: Callable[[], None],
         *,
         is_joint: bool,
-        compiled: bool,
         fast: bool,
-        graphs: BlockGraphs | None,
     ) -> None:
         self._model, self._streams, self._tick = model, streams, tick
-        self._is_joint, self._compiled, self._fast = is_joint, compiled, fast
+        self._is_joint, self._fast = is_joint, fast
         self._rows = streams[0].base_text.rows.shape[1]
-        self._sites, self._graphs = sites, graphs
+        self._sites = sites
         self._is_recorded = any(stream.recorder for stream in streams)
         # Where the text and the image lie among the keys and queries.
         self._text = slice(self._rows) if model.text_comes_first else slice(-self._rows, None)
@@ -88,14 +85,9 @@ class Call:
             arguments = site.replaced(
                 arguments, torch.cat([*states[:before], *edited]) if len(states) > 1 else edited[0]
             )
-        if self._compiled:
-            forward = partial(_compiled_forward(), site.module)
         hidden = [stream.hidden_rows(block) for stream in streams]
-        is_masked = any(rows is not None for rows in hidden)
-        if self._graphs and not is_masked:
-            output = self._replay(self._graphs, block, forward, arguments)
-        elif is_masked or self._is_recorded:
-            with tapping(partial(self._attend, block, hidden), compiled=self._compiled):
+        if self._is_recorded or any(rows is not None for rows in hidden):
+            with tapping(partial(self._attend, block, hidden)):
                 output = forward(*args, **arguments)
         elif alone and isinstance(site, FluxSite) and (dead := self._dead_rows(block, edited[0])) is not None:
             return self._run_narrowed(site, forward, arguments, dead)
@@ -104,25 +96,6 @@ class Call:
         if alone:
             alone.left(block, output)
         return output
-
-    def _replay(self, graphs: BlockGraphs, block: int, forward: _Forward, arguments: Arguments) -> Any:
-        """No Python runs inside a graph, so it gives out its queries and keys to be recorded afterwards."""
-
-        def exposing(**fixed: Any) -> tuple[Any, list[Any]]:
-            seen: list[Any] = []
-
-            def keep(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float | None) -> Tensor:
-                output, totals = attend_with_totals(query, key, value, mask, scale, fast=False)
-                seen.extend((query, key, totals, mask, scale))
-                return output
-
-            with tapping(keep, compiled=self._compiled) if self._is_recorded else nullcontext():
-                return forward(**fixed), seen
-
-        output, seen = graphs.run(block, exposing, arguments)
-        if seen:
-            self._record(block, *seen)
-        return copied(output)
 
     def _attend(
         self,
@@ -178,7 +151,7 @@ class Call:
             )
             return attend(query, key, value, mask, scale)
 
-        with tapping(attend_to_all, compiled=self._compiled):
+        with tapping(attend_to_all):
             text, image = forward(**site.narrowed(arguments, live))
         return site.read(arguments).index_copy(1, live, text), image
 
@@ -201,22 +174,3 @@ def _intercepting(sites: Sequence[Site], run_block: _Forward) -> Iterator[None]:
             vars(site.module).pop("forward", None)
             if forward:
                 vars(site.module)["forward"] = forward
-
-
-def _plain_layout(value: Any) -> Any:
-    return value.contiguous().flatten().view(value.shape) if isinstance(value, Tensor) else value
-
-
-@cache
-def _compiled_forward() -> _Forward:
-    """One compilation serves all blocks of a kind. Patches stay outside it, so a new span compiles nothing."""
-
-    def forward(module: nn.Module, *args: Any, **arguments: Any) -> Any:
-        with Redirect(opaque_attend):
-            return type(module).forward(module, *args, **arguments)
-
-    compiled = torch.compile(forward, dynamic=False, options={"emulate_precision_casts": True})
-    # A patched text and a slice of the last block's output are laid out differently, and would compile twice.
-    return lambda module, **arguments: compiled(
-        module, **{name: _plain_layout(value) for name, value in arguments.items()}
-    )

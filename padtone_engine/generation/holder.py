@@ -65,8 +65,7 @@ class Loaded:
 
     def __post_init__(self) -> None:
         self.rescale(self.wanted)
-        is_plain = self.placement == Placement() and self.wanted.weights.quantize is None
-        self.pace = Pace(self.model, self.wanted.checkpoint.profile, free_bytes(self.wanted.device), is_plain=is_plain)
+        self.pace = Pace(self.model, self.wanted.checkpoint.profile, free_bytes(self.wanted.device))
 
     def rescale(self, wanted: Wanted) -> None:
         """This also forgets every encoding and donor run, clean ones included."""

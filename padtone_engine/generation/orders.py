@@ -51,10 +51,8 @@ def fulfil(
     *,
     focus: Focus | None = None,
     remembers: bool = True,
-    images_ahead: int = 0,
     on_preview: Callable[[Options, Image], None] | None = None,
 ) -> list[Result | ImageError]:
-    """Each order's outcome. `images_ahead` is how many more of their kind will be asked for."""
     groups: dict[object, list[int]] = {}
     for place, order in enumerate(orders):
         groups.setdefault((order.request.weights, shape_of(order.plan.settings)), []).append(place)
@@ -67,11 +65,7 @@ def fulfil(
 
         with failures_explained(wanted.device):
             loaded = models.get(wanted, on_progress)
-            # A length that follows the prompt's will not come back often enough to be worth compiling.
-            is_steady = all(
-                orders[place].options.padding is None and orders[place].options.length != "prompt" for place in places
-            )
-            way = loaded.pace.way(settings, len(places), images_ahead * len(places) // len(orders) * is_steady)
+            way = loaded.pace.way(settings, len(places))
             started = time.perf_counter()
             outcomes = loaded.sampler.sample(
                 [orders[place].plan for place in places],
@@ -84,7 +78,6 @@ def fulfil(
                 ),
             )
         seconds = (time.perf_counter() - started) / len(places)
-        loaded.pace.note(settings, seconds)
         for place, outcome in zip(places, outcomes, strict=True):
             if isinstance(outcome, ImageError):
                 made[place] = outcome
@@ -97,7 +90,6 @@ def fulfil(
                 versions=_versions(),
                 blanked=outcome.blanked,
                 batch=way.batch,
-                compiled=way.compiled,
             )
             order = orders[place]
             made[place] = Result(

@@ -1,11 +1,7 @@
-"""Chooses how many runs share a call of the denoiser, and when compiling its blocks will repay the wait."""
-
-from collections.abc import Hashable
-
-from torch.utils._triton import has_triton
+"""Chooses how many runs share a call of the denoiser."""
 
 from padtone_engine.generation import products
-from padtone_engine.generation.sampler import Way, size_of
+from padtone_engine.generation.sampler import Way
 from padtone_engine.models.adapter import Adapter
 from padtone_engine.spec.profile import Profile
 from padtone_engine.spec.request import Settings
@@ -16,12 +12,10 @@ _FILLING_PIXELS = {"small on a CPU": 16 * 64**2, "small": 64 * 64**2, "cross-att
 _BYTES_PER_PIXEL = 6000  # of a large UNet's activations, with guidance
 _MAX_BATCH = 64
 _DECODED_TOGETHER = 4  # more outgrow the cache
-_COMPILE_FROM_SECONDS = 90.0
 
 
 class Pace:
-    def __init__(self, model: Adapter, profile: Profile, free_bytes: int, *, is_plain: bool) -> None:
-        """`is_plain`: the weights are neither offloaded nor quantised."""
+    def __init__(self, model: Adapter, profile: Profile, free_bytes: int) -> None:
         is_small = sum(weight.numel() for weight in model.denoiser.parameters()) <= _SMALL_PARAMETERS
         self._is_small, self._has_products = is_small, products.helps(model.device, model.dtype)
         is_cuda = model.device.type == "cuda"
@@ -31,34 +25,18 @@ class Pace:
             self._pixels = min(_FILLING_PIXELS["cross-attention"], free_bytes // _BYTES_PER_PIXEL) * (
                 is_cuda and profile.cross_attention
             )
-        self._may_graph = is_cuda and is_plain and not profile.cross_attention
-        self._may_compile = self._may_graph and not is_small and has_triton()
-        self._seconds: dict[Hashable, float] = {}
-        self._compiled: set[Hashable] = set()
 
     def batch(self, settings: Settings) -> int:
         return max(1, min(_MAX_BATCH, self._pixels // (settings.width * settings.height)))
 
-    def way(self, settings: Settings, images: int, images_ahead: int = 0) -> Way:
+    def way(self, settings: Settings, images: int) -> Way:
         """A small model's single image keeps torch's own products, and so equals the stock pipeline's exactly."""
         batch = min(self.batch(settings), images)
         return Way(
             batch=batch,
-            compiled=self.compiles(settings, images_ahead),
-            graphed=self._may_graph,
             fast=self._has_products and (batch > 2 or not self._is_small),
             decoded_together=min(batch, _DECODED_TOGETHER) if self._is_small else 1,
         )
-
-    def compiles(self, settings: Settings, images_ahead: int) -> bool:
-        """Once compiled, blocks stay so for every later image of that size."""
-        if self._may_compile and images_ahead * self._seconds.get(size_of(settings), 0) >= _COMPILE_FROM_SECONDS:
-            self._compiled.add(size_of(settings))
-        return size_of(settings) in self._compiled
-
-    def note(self, settings: Settings, seconds: float) -> None:
-        """The least so far, since a first image includes the device's warm-up."""
-        self._seconds[size_of(settings)] = min(seconds, self._seconds.get(size_of(settings), seconds))
 
 
 def task_size(settings: Settings) -> int:

@@ -12,7 +12,6 @@ from PIL.Image import Image
 
 from padtone_engine.generation.capture import Recorder
 from padtone_engine.generation.denoising import Call
-from padtone_engine.generation.graphs import Graphs
 from padtone_engine.generation.patch import RowCopy
 from padtone_engine.generation.runs import Run, decode
 from padtone_engine.generation.streams import BlockPatch, Branch, Stream, Trunk
@@ -41,8 +40,6 @@ class Way:
     """How to run. None of it changes an image beyond rounding."""
 
     batch: int = 1
-    compiled: bool = False
-    graphed: bool = False
     fast: bool = False  # see `products`
     decoded_together: int = 1
     remembers: bool = True  # keep untouched runs for later requests
@@ -55,18 +52,12 @@ def shape_of(settings: Settings) -> Settings:
     return settings.model_copy(update={"prompt": "", "seed": 0})
 
 
-def size_of(settings: Settings) -> Hashable:
-    """What decides the sizes of a block's tensors, but for the batch."""
-    return settings.width, settings.height, settings.lengths, settings.negative is None
-
-
 class Sampler:
     """Its caches hold for one set of weights and LoRA scales."""
 
     def __init__(self, model: Adapter, checkpoint: Checkpoint, budget: int) -> None:
         self.model, self.profile, self.budget = model, checkpoint.profile, budget
         self.sites = cache(model.sites)
-        self.graphs = Graphs(model.device)
         self.texts = Texts(model, checkpoint)
         self.trunks: dict[Hashable, Trunk] = {}  # least recently used first
 
@@ -219,19 +210,8 @@ class _Group:
 
     def _call(self, batch: Sequence[Stream]) -> None:
         sampler, way, plan = self._sampler, self._way, self._plans[0]
-        shape = size_of(plan.settings), len(batch), way.compiled, any(stream.recorder for stream in batch)
-        graphs = sampler.graphs.for_call(shape) if way.graphed else None
         sites, is_joint = sampler.sites(plan.tokens.rows), not sampler.profile.cross_attention
-        Call(
-            sampler.model,
-            sites,
-            batch,
-            self._tick,
-            is_joint=is_joint,
-            compiled=way.compiled,
-            fast=way.fast,
-            graphs=graphs,
-        ).make()
+        Call(sampler.model, sites, batch, self._tick, is_joint=is_joint, fast=way.fast).make()
 
     def _check(self, focus: Focus) -> None:
         profile, steps = self._sampler.profile, self._plans[0].settings.steps

@@ -1,8 +1,7 @@
 """Hands a block's attention to our own function, with its final queries and keys, on any family."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
-from contextvars import ContextVar
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -15,7 +14,6 @@ from padtone_engine.generation import products
 
 # Takes queries, keys and values as (batch, heads, rows, features), a mask and a scale.
 Attend = Callable[[Tensor, Tensor, Tensor, Tensor | None, float | None], Tensor]
-_waiting: ContextVar[Attend | None] = ContextVar("attend", default=None)
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float | None) -> Tensor:
@@ -46,45 +44,21 @@ def attend_with_totals(
 
 
 @contextmanager
-def tapping(handler: Attend, *, compiled: bool) -> Iterator[None]:
+def tapping(handler: Attend) -> Iterator[None]:
     """`handler` replaces the first attention in this scope. A block's later ones never involve the text."""
-    token = _waiting.set(handler)
-    try:
-        with nullcontext() if compiled else Redirect(_hand_over):
-            yield
-        if _waiting.get():
-            raise RuntimeError("A block did not use torch's own attention, so it can be neither read nor masked.")
-    finally:
-        _waiting.reset(token)
+    with _Tap(handler) as tap:
+        yield
+    if tap.waiting:
+        raise RuntimeError("A block did not use torch's own attention, so it can be neither read nor masked.")
 
 
-class Redirect(TorchFunctionMode):
-    def __init__(self, target: Attend) -> None:
+class _Tap(TorchFunctionMode):
+    def __init__(self, handler: Attend) -> None:
         super().__init__()
-        self._target = target
+        self.waiting: Attend | None = handler
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if function is scaled_dot_product_attention:
-            return self._target(*products.attention_arguments(*args, **(kwargs or {})))
+        if function is scaled_dot_product_attention and self.waiting:
+            handler, self.waiting = self.waiting, None
+            return handler(*products.attention_arguments(*args, **(kwargs or {})))
         return function(*args, **(kwargs or {}))
-
-
-def _hand_over(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float | None) -> Tensor:
-    handler = _waiting.get() or attend
-    _waiting.set(None)
-    return handler(query, key, value, mask, scale)
-
-
-@torch.library.custom_op("padtone::attend", mutates_args=())
-def opaque_attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float | None) -> Tensor:
-    """What a compiled block calls, so that capture and masks need no other compilation."""
-    return _rows_first(_hand_over(query, key, value, mask, scale))
-
-
-@opaque_attend.register_fake
-def _shape(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float | None) -> Tensor:
-    return _rows_first(query.new_empty(query.shape))
-
-
-def _rows_first(heads: Tensor) -> Tensor:
-    return heads.transpose(1, 2).contiguous().transpose(1, 2)

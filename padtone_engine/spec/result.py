@@ -21,9 +21,7 @@ class Provenance(Frozen):
     placement: str
     versions: dict[str, str]
     blanked: bool = False  # by the checkpoint's safety checker: the image is black and must not be scored
-    # Both change rounding.
-    batch: int = 1  # how many runs shared a call of the denoiser
-    compiled: bool = False
+    batch: int = 1  # how many runs shared a call of the denoiser, which changes rounding
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -64,7 +63,7 @@ class _Bench:
         self._checkpoint, weights = loaded.wanted.checkpoint, loaded.wanted.weights
         self.profile = self._checkpoint.profile
         # The stock pipeline gets the same matrix library, so that only the method can set the two apart.
-        self._way = replace(loaded.pace.way(self._checkpoint.plan(options).settings, 1), compiled=False)
+        self._way = loaded.pace.way(self._checkpoint.plan(options).settings, 1)
         self._tolerance = (
             0.0 if (weights.device, weights.dtype) == ("cpu", "float32") and not self._way.fast else TOLERANCE
         )

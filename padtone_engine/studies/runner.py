@@ -91,19 +91,16 @@ class StudyRun:
 
         if len(settled) < planned:
             keeper.summarise()
-            self._crew.work(self._tasks(ledger, variant, settled, planned), self._workspace, keeper.deliver, report)
+            self._crew.work(self._tasks(ledger, variant, settled), self._workspace, keeper.deliver, report)
         if keeper.delivered or (ledger.summary(self._place) or ("",))[0] != ledger.stamp(variant):
             keeper.summarise()
 
-    def _tasks(
-        self, ledger: Ledger, variant: VariantRecord, settled: set[tuple[int, int, int]], planned: int
-    ) -> Iterator[Task]:
+    def _tasks(self, ledger: Ledger, variant: VariantRecord, settled: set[tuple[int, int, int]]) -> Iterator[Task]:
         """Tasks are cut from the whole plan, so that each image has the same batch however the study is resumed."""
         conditions = {arm: variant.options.under(one) for arm, one in zip(variant.arms, self._study.arms, strict=True)}
         size = task_size(variant.settings)
         size -= size % len(conditions) * (len(conditions) <= size)
         plan = product(range(self._study.seeds), ledger.prompts().items(), conditions)
-        ahead = planned - len(settled)
         while chunk := list(islice(plan, size)):
             jobs = [
                 Job(
@@ -116,8 +113,7 @@ class StudyRun:
                 if (arm, number, replicate) not in settled
             ]
             if jobs:
-                yield Task(jobs, variant.weights, self._scorers(variant.options.model), len(conditions) > size, ahead)
-                ahead -= len(jobs)
+                yield Task(jobs, variant.weights, self._scorers(variant.options.model), len(conditions) > size)
 
     def _seed(self, prompt: Prompt, replicate: int) -> int:
         base = self._study.seed

@@ -45,7 +45,6 @@ class Task:
     weights: Weights  # what the jobs' model must still be
     scorers: ScorerChoice
     remembers: bool  # later tasks have the same prompt and seed
-    images_ahead: int
 
 
 class Worker:
@@ -88,7 +87,7 @@ class Worker:
             else:
                 todo.append((job, order))
         orders = [order for _, order in todo]
-        outcomes = fulfil(orders, self.models, on_progress, remembers=task.remembers, images_ahead=task.images_ahead)
+        outcomes = fulfil(orders, self.models, on_progress, remembers=task.remembers)
         return made + [_outcome(job, outcome) for (job, _), outcome in zip(todo, outcomes, strict=True)]
 
 

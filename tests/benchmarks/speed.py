@@ -262,10 +262,6 @@ def main(
         print(f"{shape}, {dtype}, {hardware_name(bench.pipe.device)}, torch {torch.__version__}", flush=True)
         bench.warm_up()
         bench.floor(bench.everything(prompts))
-        settings = bench.engine.generate(bench.options).request.settings
-        if bench.engine.models._loaded.pace.compiles(settings, images_ahead=10**9):
-            print(f"compiled, as by a long job, in {timed(bench.warm_up)[1]:.0f} s", flush=True)
-            bench.everything(prompts)
     if others:
         subprocess.run(
             [sys.executable, "-m", "tests.benchmarks.others", shape, str(choose_device(device)), dtype], check=True

@@ -5,12 +5,10 @@ import pytest
 import torch
 
 from padtone_engine import Engine, Focus, Options, run_study
-from padtone_engine.generation import graphs, tap
+from padtone_engine.generation import tap
 from padtone_engine.studies.cluster import cluster_crew
 from tests.support.images import gap
-from tests.support.loras import save_lora
 from tests.support.studies import numbers, small_study
-from tests.support.subjects import Subject
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 
@@ -38,37 +36,6 @@ def test_capture_changes_no_image_and_finds_the_cpus_maps(tmp_path, model, dtype
             options.model_copy(update={"device": "cpu", "dtype": "float32"}), attention=Focus()
         )
         assert np.abs(seen.attention.maps - on_cpu.attention.maps).mean() < 0.1 * on_cpu.attention.maps.mean()
-
-
-@pytest.mark.parametrize("name", ["flux-dev", "klein-base", "sd3.5"])
-def test_replayed_blocks_give_the_same_bits_through_spans_sizes_and_lora_scales(tiny, tmp_path, monkeypatch, name):
-    subject = Subject(tiny(name), tmp_path)
-    lora, how = save_lora(subject, tmp_path / "lora"), {"device": "cuda", "dtype": "bfloat16"}
-    conditions = [
-        {},
-        {"keep": "pads", "level": "diffusion"},
-        {"replace": "2:5", "level": "diffusion", "blocks": "1:", "during": "1:"},
-    ]
-    conditions += [
-        {"replace": "3", "fill": "mask", "level": "diffusion", "blocks": "1"},
-        {"size": "16x16"},
-        {"lora": [f"{lora}:0.5"]},
-    ]
-    asked = [
-        (subject.options(**how | {"lora": [str(lora)], "seed": seed} | one), focus)
-        for one in conditions
-        for seed, focus in enumerate((None, Focus()))
-    ]
-    made, replays, replay = [], [], torch.cuda.CUDAGraph.replay
-    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replays.append(replay(graph)))
-    for calls in (10**9, 0):
-        monkeypatch.setattr(graphs, "_CALLS_BEFORE_RECORDING", calls)
-        engine = Engine(tmp_path / str(calls))
-        made.append([engine.generate(options, attention=focus) for options, focus in asked])
-        assert bool(replays) == (calls == 0)
-    for plain, replayed in zip(*made, strict=True):
-        assert gap(plain.image, replayed.image) == 0
-        assert plain.attention is None or np.allclose(plain.attention.maps, replayed.attention.maps, atol=1e-6)
 
 
 def test_a_study_on_a_gpu_worker_is_the_cpus_within_rounding(tmp_path):

@@ -3,10 +3,9 @@
 from random import Random
 
 import pytest
-import torch
 
 from padtone_engine import Engine, Focus
-from padtone_engine.generation import denoising, holder, pace, runs, sampler
+from padtone_engine.generation import denoising, holder, runs, sampler
 from padtone_engine.generation.holder import ModelHolder
 from tests.support.images import gap
 from tests.support.loras import save_lora
@@ -95,38 +94,6 @@ def test_a_batch_shares_calls_of_the_denoiser(counted):
     subject, rows, blocks = counted
     subject.engine.generate_together([subject.options(seed=seed) for seed in range(20, 25)])
     assert [shape[0] for shape in rows] == [5] * 3 * blocks
-
-
-@pytest.mark.parametrize("name", ["flux-dev", "sd3.5", "klein"])
-def test_compiled_blocks_patch_mask_and_capture_without_compiling_again(tiny, tmp_path, monkeypatch, name):
-    plain, compiled, graphs = Subject(tiny(name), tmp_path / "a"), Subject(tiny(name), tmp_path / "b"), []
-    conditions = [
-        {},
-        {"keep": "pads", "level": "diffusion"},
-        {"replace": "2:5", "level": "diffusion", "blocks": "1:"},
-        {"replace": "3", "fill": "mask"},
-    ]
-    expected = [plain.engine.generate(plain.options(**one), attention=Focus()) for one in conditions]
-    real_compile = torch.compile
-    # The graphs are traced as on a GPU, and then run as they are.
-    monkeypatch.setattr(
-        torch,
-        "compile",
-        lambda function, **_: real_compile(
-            function, dynamic=False, backend=lambda graph, _: graphs.append(graph) or graph
-        ),
-    )
-    monkeypatch.setattr(pace.Pace, "compiles", lambda *_: True)
-    denoising._compiled_forward.cache_clear()
-    torch.compiler.reset()
-    for condition, wanted in zip(conditions, expected, strict=True):
-        count = len(graphs)
-        result = compiled.engine.generate(compiled.options(**condition), attention=Focus())
-        assert result.provenance.compiled and gap(result.image, wanted.image) <= 1
-        assert abs(result.attention.maps - wanted.attention.maps).max() < 1e-4
-        assert len(graphs) == count or not condition
-    assert 0 < len(graphs) <= 3
-    denoising._compiled_forward.cache_clear()
 
 
 @pytest.mark.parametrize("name", ["flux-dev", "klein", "sdxl", "ldm", "sd1-checked"])
