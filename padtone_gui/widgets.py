@@ -100,7 +100,7 @@ class Line(QLabel):
             return
         with QPainter(self) as painter:
             text = self.fontMetrics().elidedText(self.text(), Qt.TextElideMode.ElideRight, self.width())
-            painter.drawText(self.rect(), Qt.AlignmentFlag.AlignVCenter, text)
+            painter.drawText(self.rect(), self.alignment(), text)
 
 
 class Field(QLineEdit):

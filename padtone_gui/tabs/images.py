@@ -42,6 +42,7 @@ class ImagesTab(QSplitter):
         self.examples.say("for means, intervals and KID")
         self.statistics = StatisticsPanel(controller, exporter, _EMPTY)
         self.scorer, self.scale = Picker("Scorer", "The CLIP model that scores images", _SCORERS), Line("muted")
+        self.scale.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
         self.scorer.picked.connect(self._pick_scorer)
         self.allow = button("Load scorer", "Load the scorer, and download it if it is not here", scoring.allow)
 
