@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import functional
+from torch.nn.functional import linear, scaled_dot_product_attention
 from torch.overrides import TorchFunctionMode
 
 _LEAST_MULTIPLICATIONS = 2**22
@@ -58,9 +58,9 @@ def attention(query: Tensor, key: Tensor, value: Tensor, scale: float | None, to
 
 class _FastProducts(TorchFunctionMode):
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if function is functional.linear and not kwargs and args[0].numel() * len(args[1]) >= _LEAST_MULTIPLICATIONS:
+        if function is linear and not kwargs and args[0].numel() * len(args[1]) >= _LEAST_MULTIPLICATIONS:
             return _linear(*args)
-        if function is functional.scaled_dot_product_attention:
+        if function is scaled_dot_product_attention:
             query, key, value, mask, scale = attention_arguments(*args, **(kwargs or {}))
             if is_worth_it(key, mask):
                 return attention(query, key, value, scale)

@@ -2,18 +2,20 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from threading import Lock, get_ident
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 from torch.nn.attention import SDPBackend
 from torch.nn.functional import scaled_dot_product_attention
-from torch.overrides import TorchFunctionMode
 
 from padtone_engine.generation import products
 
 # Takes queries, keys and values as (batch, heads, rows, features), a mask and a scale.
 Attend = Callable[[Tensor, Tensor, Tensor, Tensor | None, float | None], Tensor]
+_SWAPPING = Lock()
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float | None) -> Tensor:
@@ -45,20 +47,23 @@ def attend_with_totals(
 
 @contextmanager
 def tapping(handler: Attend) -> Iterator[None]:
-    """`handler` replaces the first attention in this scope. A block's later ones never involve the text."""
-    with _Tap(handler) as tap:
-        yield
-    if tap.waiting:
+    """`handler` replaces this thread's first attention in this scope. A block's later ones never involve the text.
+
+    A TorchFunctionMode would see each of a block's 200 other calls too, which slows a small model or a GPU by a third.
+    """
+    with _SWAPPING:
+        usual, waiting = functional.scaled_dot_product_attention, {get_ident()}
+
+        def tapped(*args: Any, **kwargs: Any) -> Tensor:
+            if get_ident() not in waiting:
+                return usual(*args, **kwargs)
+            waiting.clear()
+            return handler(*products.attention_arguments(*args, **kwargs))
+
+        try:
+            functional.scaled_dot_product_attention = tapped
+            yield
+        finally:
+            functional.scaled_dot_product_attention = usual
+    if waiting:
         raise RuntimeError("A block did not use torch's own attention, so it can be neither read nor masked.")
-
-
-class _Tap(TorchFunctionMode):
-    def __init__(self, handler: Attend) -> None:
-        super().__init__()
-        self.waiting: Attend | None = handler
-
-    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if function is scaled_dot_product_attention and self.waiting:
-            handler, self.waiting = self.waiting, None
-            return handler(*products.attention_arguments(*args, **(kwargs or {})))
-        return function(*args, **(kwargs or {}))
