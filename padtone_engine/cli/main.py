@@ -1,5 +1,7 @@
 """Gathers the commands. Each imports what it needs when it runs, so that none waits for another's libraries."""
 
+import atexit
+import gc
 import sys
 
 import typer
@@ -25,6 +27,7 @@ for command in (
 
 def main() -> None:
     quieten_libraries()
+    atexit.register(gc.freeze)  # or Python spends a second on torch's objects before it exits
     try:
         app()
     except PadtoneError as error:

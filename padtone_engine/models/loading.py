@@ -1,5 +1,6 @@
 """Loads a checkpoint's weights into its family's adapter, on the CPU."""
 
+import gc
 import inspect
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -29,6 +30,7 @@ def load_model(
 ) -> Adapter:
     layout, torch_dtype = checkpoint.layout, getattr(torch, dtype)
     try:
+        import_libraries(layout.family.pipeline_class)
         with _without_progress_bars():
             networks = _load_networks(layout, torch_dtype)
             model = layout.family(_assemble(checkpoint, networks, device), networks, device, torch_dtype)
@@ -46,9 +48,16 @@ def load_model(
     return model
 
 
-def warm_up_imports() -> None:
-    """Do the slow imports now, for a program that would otherwise be idle."""
-    getattr(import_module("diffusers"), FAMILIES[0].pipeline_class)
+def import_libraries(pipeline_class: str = FAMILIES[0].pipeline_class) -> None:
+    """They make a million lasting objects, and the collector would spend a quarter of the time searching them."""
+    with ExitStack() as restore:
+        if gc.isenabled():
+            gc.disable()
+            restore.callback(gc.enable)
+        getattr(import_module("diffusers"), pipeline_class)
+        if not gc.get_freeze_count():  # together, these count every object as old
+            gc.freeze()
+            gc.unfreeze()
 
 
 def _load_networks(layout: Layout, dtype: torch.dtype) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from padtone_engine.generation.holder import ModelHolder
 from padtone_engine.generation.orders import Order
 from padtone_engine.models.checkpoint import open_checkpoint
 from padtone_engine.models.devices import choose_device
-from padtone_engine.models.loading import warm_up_imports
+from padtone_engine.models.loading import import_libraries
 from padtone_engine.spec.attention import Focus
 from padtone_engine.spec.errors import PadtoneError
 from padtone_engine.spec.options import Condition, Options
@@ -35,7 +35,7 @@ _KEPT_RUNS = 3
 
 class Generator:
     def __init__(self) -> None:
-        warm_up_imports()
+        import_libraries()
         self._models = ModelHolder()
         self._crew = Crew(self._models)
         self._interrupted: dict[UUID, StudyRun] = {}
