@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_map, tree_map_only
 
 from padtone_engine.generation.products import fast_products
 from padtone_engine.generation.streams import Stream
@@ -50,6 +51,7 @@ class Call:
             prediction = self._predict()
         for stream, own in zip(self._streams, prediction.split(1), strict=True):
             stream.advance(own)
+            stream.largest_batch = max(stream.largest_batch, len(self._streams))
 
     def _predict(self) -> Tensor:
         model, streams = self._model, self._streams
@@ -74,9 +76,9 @@ class Call:
     def _run_block(self, block: int, forward: _Forward, *args: Any, **arguments: Any) -> Any:
         self._tick()
         site, streams = self._sites[block], self._streams
-        alone = streams[0] if len(streams) == 1 else None
-        if alone and (known := alone.known_output(block)) is not None:
-            return known
+        known = [stream.known_output(block) for stream in streams]
+        if all(output is not None for output in known):
+            return _joined(known)
         # The batch's last entries are the conditional branches.
         states = site.read(arguments).split(1)
         before = len(states) - len(streams)
@@ -89,12 +91,14 @@ class Call:
         if self._is_recorded or any(rows is not None for rows in hidden):
             with tapping(partial(self._attend, block, hidden)):
                 output = forward(*args, **arguments)
-        elif alone and isinstance(site, FluxSite) and (dead := self._dead_rows(block, edited[0])) is not None:
+        elif (
+            len(streams) == 1 and isinstance(site, FluxSite) and (dead := self._dead_rows(block, edited[0])) is not None
+        ):
             return self._run_narrowed(site, forward, arguments, dead)
         else:
             output = forward(*args, **arguments)
-        if alone:
-            alone.left(block, output)
+        for place, stream in enumerate(streams):
+            stream.left(block, partial(_share, output, place, len(streams)))
         return output
 
     def _attend(
@@ -154,6 +158,17 @@ class Call:
         with tapping(attend_to_all):
             text, image = forward(**site.narrowed(arguments, live))
         return site.read(arguments).index_copy(1, live, text), image
+
+
+def _share(output: Any, place: int, streams: int) -> Any:
+    """One stream's entries of a block's output: its negative branch's, if that is in the batch, and its own."""
+    return output if streams == 1 else tree_map_only(Tensor, lambda whole: whole[place::streams].clone(), output)
+
+
+def _joined(shares: Sequence[Any]) -> Any:
+    if len(shares) == 1:
+        return shares[0]
+    return tree_map(lambda *parts: None if parts[0] is None else torch.stack(parts, 1).flatten(0, 1), *shares)
 
 
 def _stacked(texts: Sequence[Text]) -> Text:

@@ -89,7 +89,7 @@ def fulfil(
                 placement=str(loaded.placement),
                 versions=_versions(),
                 blanked=outcome.blanked,
-                batch=way.batch,
+                batch=outcome.batch,
             )
             order = orders[place]
             made[place] = Result(

@@ -8,29 +8,40 @@ from padtone_engine.spec.request import Settings
 
 _SMALL_PARAMETERS = 5 * 10**7
 # The pixels in a batch that fill a device. Beyond them a batch gains nothing and takes memory.
-_FILLING_PIXELS = {"small on a CPU": 16 * 64**2, "small": 64 * 64**2, "cross-attention": 8 * 512**2}
-_BYTES_PER_PIXEL = 6000  # of a large UNet's activations, with guidance
+_FILLING_PIXELS = {
+    "small on a CPU": 16 * 64**2,
+    "small": 64 * 64**2,
+    "cross-attention": 8 * 512**2,
+    "joint": 2 * 512**2,
+}
+# A large model's activations, with guidance and room to spare.
+_BYTES_PER_PIXEL = 6000
+_BYTES_PER_JOINT_ROW = 10**6
 _MAX_BATCH = 64
 _DECODED_TOGETHER = 4  # more outgrow the cache
 
 
 class Pace:
     def __init__(self, model: Adapter, profile: Profile, free_bytes: int) -> None:
-        is_small = sum(weight.numel() for weight in model.denoiser.parameters()) <= _SMALL_PARAMETERS
-        self._is_small, self._has_products = is_small, products.helps(model.device, model.dtype)
-        is_cuda = model.device.type == "cuda"
-        if is_small:
-            self._pixels = _FILLING_PIXELS["small" if is_cuda else "small on a CPU"]
-        else:  # one image fills a CPU, and a large MM-DiT's fills a GPU
-            self._pixels = min(_FILLING_PIXELS["cross-attention"], free_bytes // _BYTES_PER_PIXEL) * (
-                is_cuda and profile.cross_attention
-            )
+        self._is_small = sum(weight.numel() for weight in model.denoiser.parameters()) <= _SMALL_PARAMETERS
+        self._has_products, self._free_bytes = products.helps(model.device, model.dtype), free_bytes
+        self._is_cuda, self._is_joint = model.device.type == "cuda", not profile.cross_attention
 
     def batch(self, settings: Settings) -> int:
-        return max(1, min(_MAX_BATCH, self._pixels // (settings.width * settings.height)))
+        pixels = settings.width * settings.height
+        if self._is_small:
+            count = _FILLING_PIXELS["small" if self._is_cuda else "small on a CPU"] // pixels
+        else:  # one image fills a CPU
+            filling = self._is_cuda * _FILLING_PIXELS["joint" if self._is_joint else "cross-attention"]
+            each = _BYTES_PER_PIXEL * pixels + self._is_joint * _BYTES_PER_JOINT_ROW * sum(settings.lengths)
+            count = min(filling // pixels, self._free_bytes // each)
+        return max(1, min(_MAX_BATCH, count))
 
     def way(self, settings: Settings, images: int) -> Way:
-        """A small model's single image keeps torch's own products, and so equals the stock pipeline's exactly."""
+        """A single image shares no call with its donor, so that its laws hold exactly.
+
+        A small model's also keeps torch's own products, and so equals the stock pipeline's.
+        """
         batch = min(self.batch(settings), images)
         return Way(
             batch=batch,

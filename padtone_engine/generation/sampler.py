@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import chain
+from operator import attrgetter
 from typing import NamedTuple
 
 import torch
@@ -33,6 +34,7 @@ class Sampled(NamedTuple):
     image: Image
     blanked: bool
     attention: Attention | None
+    batch: int
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ class Sampler:
         self.texts = Texts(model, checkpoint)
         self.trunks: dict[Hashable, Trunk] = {}  # least recently used first
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def sample(self, plans: Sequence[Plan], report: Report, way: Way = Way()) -> list[Sampled | ImageError]:
         """The plans have one shape. `report` gets the share done before every block, and may raise."""
         group = _Group(self, plans, report, way)
@@ -180,22 +182,22 @@ class _Group:
         needed, way = self._calls_needed, self._way
         total = sum(max(calls - stream.run.calls_done, 0) for stream, calls in needed.items())
         for call in range(max(needed.values())):
-            for kind in (Trunk, Branch):  # donors go first
-                due = []
-                for stream, calls in needed.items():
-                    if isinstance(stream, kind) and stream.run.calls_done == call < calls:
-                        if isinstance(stream, Branch) and stream.base and call < stream.first_call:
-                            stream.run.model_input()  # some schedulers insist
-                            stream.advance(stream.base.run.predictions[call])
-                            self._done += 1 / total
-                        else:
-                            due.append(stream)
-                for start in range(0, len(due), way.batch):
-                    batch = due[start : start + way.batch]
-                    self._call(batch)
-                    self._done += len(batch) / total
-                    if previewed in batch and previewed.run.calls_done < len(previewed.run.steps):
-                        self._preview(previewed.run)
+            due = [stream for stream, calls in needed.items() if stream.run.calls_done == call < calls]
+            branches = [stream for stream in due if isinstance(stream, Branch)]
+            copying = {branch: branch.base for branch in branches if branch.base and call < branch.first_call}
+            # Donors go first, within a batch too. A batch skips only the blocks that all of it can skip.
+            running: list[Stream] = [stream for stream in due if isinstance(stream, Trunk)]
+            running += sorted((one for one in branches if one not in copying), key=attrgetter("blocks_in_common"))
+            for start in range(0, len(running), way.batch):
+                batch = running[start : start + way.batch]
+                self._call(batch)
+                self._done += len(batch) / total
+                if previewed in batch and previewed.run.calls_done < len(previewed.run.steps):
+                    self._preview(previewed.run)
+            for branch, base in copying.items():
+                branch.run.model_input()  # some schedulers insist
+                branch.advance(base.run.predictions[call])
+                self._done += 1 / total
 
     def _preview(self, run: Run) -> None:
         """A checkpoint with a safety checker shows nothing that the checker has not seen."""
@@ -238,6 +240,8 @@ class _Group:
 
 def _finish(stream: Stream, pixels: torch.Tensor) -> Sampled | ImageError:
     try:
-        return Sampled(*stream.run.image(pixels), stream.recorder.finish() if stream.recorder else None)
+        return Sampled(
+            *stream.run.image(pixels), stream.recorder.finish() if stream.recorder else None, stream.largest_batch
+        )
     except ImageError as error:
         return error

@@ -1,5 +1,6 @@
 """Runs, with what happens to their text at each block. A trunk is untouched there; a branch is patched."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +22,7 @@ class Stream:
     def __init__(self, run: Run, text: Text) -> None:
         self.run, self.base_text = run, text
         self.recorder: Recorder | None = None
+        self.largest_batch = 1  # among the calls that it has been in or has taken from
 
     @property
     def step(self) -> int:
@@ -33,8 +35,8 @@ class Stream:
         """The text that the block gets instead of `state`."""
         return state
 
-    def left(self, block: int, output: Any) -> None:
-        """Told only to a stream that has the call to itself."""
+    def left(self, block: int, output: Callable[[], Any]) -> None:
+        """`output` copies this stream's share of the block's output."""
 
     def known_output(self, block: int) -> Any:
         """The block's output, if it need not be computed."""
@@ -86,9 +88,9 @@ class Trunk(Stream):
             self._states.setdefault(call, {})[block] = state.clone()  # a view would keep the image's rows alive too
         return state
 
-    def left(self, block: int, output: Any) -> None:
+    def left(self, block: int, output: Callable[[], Any]) -> None:
         if self._keeps_outputs:
-            self._outputs.setdefault(self.run.calls_done, {})[block] = output
+            self._outputs.setdefault(self.run.calls_done, {})[block] = output()
             if self.run.calls_done == 0 and self._output_bytes() > _OUTPUTS_SHARE * self._budget:
                 self.forget_outputs()
 
@@ -127,6 +129,10 @@ class Branch(Stream):
         self.base: Trunk | None = None
         self.first_call = run.steps.index(min(patch.during.start for patch in patches))
 
+    @property
+    def blocks_in_common(self) -> int:
+        return min(patch.blocks.start for patch in self._now()) if self.run.calls_done == self.first_call else 0
+
     def text(self) -> Text:
         text = self.base_text
         for patch in self._now():
@@ -140,10 +146,12 @@ class Branch(Stream):
         return state
 
     def known_output(self, block: int) -> Any:
-        call = self.run.calls_done
-        if self.base and call == self.first_call and all(block < patch.blocks.start for patch in self._now()):
-            return self.base.output(call, block)
-        return None
+        return self.base.output(self.run.calls_done, block) if self.base and block < self.blocks_in_common else None
+
+    def advance(self, prediction: Tensor) -> None:
+        sources = [patch.donor for patch in self._now()] + [self.base] * (self.run.calls_done <= self.first_call)
+        self.largest_batch = max(stream.largest_batch for stream in (self, *sources) if stream)
+        super().advance(prediction)
 
     def hidden_rows(self, block: int) -> Tensor | None:
         return _union([patch for patch in self._now(block) if patch.hides])

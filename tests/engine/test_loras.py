@@ -124,3 +124,13 @@ def test_a_lora_that_would_load_only_in_part_is_refused(tiny, tmp_path, key):
     save_file({key: torch.ones(2, 2)}, tmp_path / "part.safetensors")
     with pytest.raises(PadtoneError, match="would leave out"):
         Subject(tiny("flux-schnell"), tmp_path).image(lora=[str(tmp_path / "part.safetensors")])
+
+
+@pytest.mark.parametrize("how", ["quantised", "offloaded"])
+def test_a_scale_can_change_on_weights_that_move_during_a_run(tiny, tmp_path, monkeypatch, how):
+    subject = Subject(tiny("flux-schnell"), tmp_path / "workspace")
+    lora, quantize = save_lora(subject, tmp_path / "lora"), "float8" if how == "quantised" else None
+    monkeypatch.setattr(holder, "gpu_room", lambda _: 1 if how == "offloaded" else None)
+    monkeypatch.setattr(subject.engine.workspace, "find", lambda *_, **__: None)
+    first, off, again = (subject.image(lora=[f"{lora}:{scale}"], quantize=quantize) for scale in (1, 0, 1))
+    assert gap(again, first) == 0 and gap(off, first) >= 5

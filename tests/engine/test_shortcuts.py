@@ -1,12 +1,19 @@
 """Caches, resuming, batches and skipped rows change no image, and do save the work that they are for."""
 
+from functools import partial
+from itertools import chain, combinations
 from random import Random
+from statistics import median
+from types import SimpleNamespace
 
 import pytest
+import torch
 
 from padtone_engine import Engine, Focus
 from padtone_engine.generation import denoising, holder, runs, sampler
 from padtone_engine.generation.holder import ModelHolder
+from padtone_engine.generation.pace import Pace
+from padtone_engine.spec.request import Settings
 from tests.support.images import gap
 from tests.support.loras import save_lora
 from tests.support.subjects import PROMPT, Subject, is_pad
@@ -110,3 +117,60 @@ def test_previews_are_small_change_no_image_and_never_pass_a_safety_checker(tiny
     )
     assert gap(result.image, subject.reference.stock(PROMPT)) == 0
     assert bool(previews) == (name != "sd1-checked") and all(image.width < result.image.width for image in previews)
+
+
+def test_a_batch_skips_the_blocks_that_all_of_it_shares_with_its_base(counted):
+    subject, rows, blocks = counted
+    subject.engine.generate_together(
+        [subject.options(replace="2", level="diffusion", blocks=block, during="2") for block in "32"]
+    )
+    assert [shape[0] for shape in rows] == [2] * (blocks - 2)
+
+
+def test_donors_share_calls_with_the_runs_that_take_from_them(counted):
+    subject, rows, blocks = counted
+    subject.engine.generate_together([subject.options(seed=20, replace=span, level="diffusion") for span in "234"])
+    assert [shape[0] for shape in rows] == ([3] * blocks + [1] * blocks) * 3
+
+
+@pytest.mark.parametrize("size", [2, 3])
+@pytest.mark.parametrize("name", ["flux-dev", "sd3.5", "klein-base", "pixart"])
+def test_every_size_of_batch_gives_the_images_made_alone(tiny, tmp_path, monkeypatch, name, size):
+    subject = Subject(tiny(name), tmp_path / "alone")
+    cell = partial(subject.options, replace="all", level="diffusion")
+    asked = [
+        [cell(seed=1, blocks="0"), subject.options(seed=1), subject.options(seed=2), cell(seed=2, during="1:")],
+        [cell(seed=seed, blocks=blocks, during="1:") for seed, blocks in ((1, "1:"), (2, "1:"), (2, "1"))],
+    ]
+    alone = [subject.engine.generate(options, attention=Focus(block=0, head=0)).image for options in chain(*asked)]
+    monkeypatch.setattr(Pace, "batch", lambda *_: size)
+    together = chain(*map(Engine(tmp_path / "together").generate_together, asked))
+    assert max(gap(result.image, image) for result, image in zip(together, alone, strict=True)) <= 1
+    assert median(gap(*pair) for pair in combinations(alone, 2)) >= 5
+
+
+def test_a_result_records_the_largest_batch_that_went_into_it(counted):
+    subject, _, _ = counted
+    subject.engine.generate_together([subject.options(seed=seed, keep="none") for seed in range(20, 23)])
+    alone, taking = (
+        subject.engine.generate(subject.options(seed=seed, replace="2", level="diffusion")) for seed in (19, 20)
+    )
+    assert (alone.provenance.batch, taking.provenance.batch) == (1, 3)
+
+
+@pytest.mark.parametrize(
+    ("device", "side", "rows", "free_gb", "batch"),
+    [
+        ("cuda", 512, 256, 40, 2),
+        ("cuda", 1024, 256, 40, 1),
+        ("cuda", 512, 256, 3, 1),
+        ("cuda", 64, 512, 3, 5),
+        ("cpu", 256, 256, 40, 1),
+    ],
+)
+def test_a_large_mm_dit_is_batched_only_on_a_gpu_with_room(device, side, rows, free_gb, batch):
+    denoiser = torch.nn.Linear(10**5, 10**5, device="meta")
+    model = SimpleNamespace(denoiser=denoiser, device=torch.device(device), dtype=torch.bfloat16)
+    settings = Settings(prompt="", seed=0, steps=4, width=side, height=side, guidance=None, lengths=(rows,))
+    pace = Pace(model, SimpleNamespace(cross_attention=False), free_gb * 10**9)
+    assert (pace.way(settings, 100).batch, pace.way(settings, 1).batch) == (batch, 1)
