@@ -79,7 +79,8 @@ def sdxl():
         projection_class_embeddings_input_dim=2816,
     )
     clips = clip(transformers.CLIPTextModel, 768, 12), clip(transformers.CLIPTextModelWithProjection, 1280, 32)
-    tokenizers, scheduler = (vocabularies.clip(), vocabularies.clip("!")), diffusers.EulerDiscreteScheduler(**BETAS)
+    with torch.device("cpu"):
+        tokenizers, scheduler = (vocabularies.clip(), vocabularies.clip("!")), diffusers.EulerDiscreteScheduler(**BETAS)
     return diffusers.StableDiffusionXLPipeline(vae(4), *clips, *tokenizers, unet, scheduler, add_watermarker=False)
 
 

@@ -13,7 +13,6 @@ from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
 from statistics import fmean, median
-from unittest.mock import patch
 
 import numpy as np
 import open_clip
@@ -22,10 +21,8 @@ import typer
 from safetensors.torch import save_file
 from torch.utils.flop_counter import FlopCounterMode
 
-from padtone_engine import Engine, Focus, Options, Study, Workspace, select, tokenize
+from padtone_engine import Engine, Focus, Options, Study, select, tokenize
 from padtone_engine.generation import products
-from padtone_engine.generation.denoising import Call
-from padtone_engine.models.adapter import Adapter
 from padtone_engine.models.devices import choose_device, hardware_name
 from padtone_engine.spec.prompt_sets import load_prompts
 from padtone_engine.spec.quiet import quieten_libraries
@@ -108,39 +105,26 @@ class Bench:
         )
 
     def warm_up(self):
-        for focus in (None, Focus()) * 2:
+        for focus in (None, Focus()):
             self.ours(next(self.seeds), focus)
         self.theirs(0, "replace", "1")
 
     def profile(self):
-        """Where one more span's time goes, waiting for the device after each part."""
-        spent, seed = Counter(), next(self.seeds)
+        """Where one more span's time goes. The profiler slows the host, so the whole is timed without it."""
+        seed, is_cuda = next(self.seeds), self.pipe.device.type == "cuda"
         self.ours(seed, replace="1", level="diffusion")
-
-        def clocked(name, function):
-            def run(*arguments):
-                result, seconds = timed(
-                    lambda: (function(*arguments), self.pipe.device.type == "cuda" and torch.cuda.synchronize())[0]
-                )
-                spent[name] += seconds
-                return result
-
-            return run
-
-        with ExitStack() as stack:
-            for name, owner, method in (
-                ("denoiser", Call, "make"),
-                ("decoder", Adapter, "run_vae"),
-                ("PNG and index", Workspace, "add"),
-            ):
-                stack.enter_context(patch.object(owner, method, clocked(name, getattr(owner, method))))
-            _, whole = timed(self.ours, seed, replace="2", level="diffusion")
-        print(
-            "one more span:",
-            ", ".join(
-                f"{name} {seconds:.3f} s" for name, seconds in [*spent.items(), ("the rest", whole - spent.total())]
-            ),
+        _, whole = timed(self.ours, seed, replace="2", level="diffusion")
+        with torch.profiler.profile() as profiler:
+            self.ours(seed, replace="3", level="diffusion")
+        spent = Counter(
+            {
+                event.key: (event.self_device_time_total if is_cuda else event.self_cpu_time_total) / 1e6
+                for event in profiler.key_averages()
+                if event.device_type.name == "CPU"  # a GPU's kernels count under the operations that launch them
+            }
         )
+        largest = ", ".join(f"{name} {seconds / whole:.0%}" for name, seconds in spent.most_common(8))
+        print(f"one more span, {whole:.3f} s: in operations {spent.total() / whole:.0%}; {largest}", flush=True)
 
     def spans(self):
         kinds = {"first span of a seed": ("replace", "1"), "one more span": ("replace", "2")}
@@ -215,8 +199,9 @@ class Bench:
         print(f"one run {plain:.3f} s; capturing all attention adds {seen / plain - 1:.1%}", flush=True)
         return plain
 
-    def floor(self, one_run):
+    def floor(self):
         """The denoiser's and the decoder's arithmetic, at the best rate of a large product."""
+        one_run = self.capture()
         with (
             FlopCounterMode(display=False) as counter,
             torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH),
@@ -240,13 +225,6 @@ class Bench:
             flush=True,
         )
 
-    def everything(self, prompts):
-        self.spans()
-        self.profile()
-        self.causal_map()
-        self.study(prompts)
-        return self.capture()
-
 
 def main(
     shape: str = typer.Argument("wide"),
@@ -254,6 +232,7 @@ def main(
     dtype: str = "bfloat16",
     repeats: int = 3,
     prompts: int = 3,
+    parts: str = "spans,profile,map,study,floor",
     others: bool = False,
 ):
     quieten_libraries()
@@ -261,7 +240,9 @@ def main(
         bench = Bench(shape, choose_device(device), dtype, repeats, stack)
         print(f"{shape}, {dtype}, {hardware_name(bench.pipe.device)}, torch {torch.__version__}", flush=True)
         bench.warm_up()
-        bench.floor(bench.everything(prompts))
+        known = {"spans": bench.spans, "profile": bench.profile, "map": bench.causal_map, "floor": bench.floor}
+        for part in parts.split(","):
+            (known | {"study": lambda: bench.study(prompts)})[part]()
     if others:
         subprocess.run(
             [sys.executable, "-m", "tests.benchmarks.others", shape, str(choose_device(device)), dtype], check=True
