@@ -122,6 +122,9 @@ class _Layout:
         self._figure = Figure(
             figsize=((self._width + 1e-6) / self._dpi, (self._height + 1e-6) / self._dpi), dpi=self._dpi
         )
+        # One set of axes for all images, since each set takes 20 ms to make.
+        self._page = self._figure.add_axes((0, 0, 1, 1), xlim=(0, self._width), ylim=(self._height, 0))
+        self._page.set_axis_off()
 
         self._write(self._left, 0.4 * em, heading, 1)
         self._write(self._left, bottom + 0.2 * em, caption, 0.75, color=_MUTED)
@@ -190,9 +193,7 @@ class _Layout:
         self._write(self._left + width, y + 0.8 * self._em, f"{self._top:.3g}", 0.75, ha="right")
 
     def _show(self, x: float, y: float, width: float, height: float, values: Any, **style: Any) -> None:
-        axes = self._figure.add_axes(self._box(x, y, width, height))
-        axes.imshow(values, aspect="auto", interpolation="none", **style)
-        axes.set_axis_off()
+        self._page.imshow(values, extent=(x, x + width, y + height, y), aspect="auto", interpolation="none", **style)
 
     def _write(self, x: float, y: float, text: str, ems: float, **style: Any) -> None:
         size = ems * self._em * 72 / self._dpi
