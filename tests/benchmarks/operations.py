@@ -1,4 +1,4 @@
-"""Counts one run's kernels, arithmetic and memory traffic: `python -m tests.benchmarks.operations SHAPE`.
+"""Counts one run's operations, arithmetic and memory traffic: `python -m tests.benchmarks.operations SHAPE`.
 
 The tensors have no data, so the published configurations need neither a GPU nor its memory.
 """
@@ -23,7 +23,7 @@ from tests.benchmarks.shapes import SHAPES, build
 
 
 class Counting(TorchFunctionMode):
-    """Each call that writes a tensor counts as one kernel, which reads its inputs and writes its outputs once."""
+    """Each call that writes a tensor is one operation, which reads its inputs and writes its outputs once."""
 
     def __init__(self):
         super().__init__()
@@ -42,7 +42,8 @@ class Counting(TorchFunctionMode):
                 kind, multiplications = "products", outputs[0].numel() * inputs[1][0].numel()
             elif name == "scaled_dot_product_attention":
                 kind, multiplications = "attention", 2 * outputs[0].numel() * inputs[1].shape[-2]
-            self.counts[kind].update(kernels=1, flops=2 * multiplications, bytes=sum(map(_bytes, inputs + outputs)))
+                result = result.transpose(1, 2).contiguous().transpose(1, 2)  # as the fused kernels lay it out
+            self.counts[kind].update(operations=1, flops=2 * multiplications, bytes=sum(map(_bytes, inputs + outputs)))
         return result
 
 
@@ -54,7 +55,7 @@ def _bytes(tensor):
 
 
 def count(shape):
-    """For the denoiser's calls and for the decoder, by kind of kernel."""
+    """For the denoiser's calls and for the decoder, by kind of operation."""
     _, side, steps, length, guidance = SHAPES[shape]
     with ExitStack() as stack:
         checkpoint = open_checkpoint(folder := build(shape, "meta", torch.bfloat16, stack)[1])
@@ -83,7 +84,7 @@ def main(shape: str = typer.Argument("flux")):
     for network, kinds in count(shape).items():
         for kind, counts in sorted(kinds.items(), reverse=True):
             print(
-                f"{network:9} {kind:11} {counts['kernels']:6} kernels {counts['flops'] / 1e12:7.2f} TFLOP "
+                f"{network:9} {kind:11} {counts['operations']:6} operations {counts['flops'] / 1e12:7.2f} TFLOP "
                 f"{counts['bytes'] / 1e9:7.1f} GB"
             )
 

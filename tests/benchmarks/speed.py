@@ -120,7 +120,7 @@ class Bench:
             {
                 event.key: (event.self_device_time_total if is_cuda else event.self_cpu_time_total) / 1e6
                 for event in profiler.key_averages()
-                if event.device_type.name == "CPU"  # a GPU's kernels count under the operations that launch them
+                if event.key.startswith(("aten::", "mkldnn::"))  # a GPU's kernels count under those that launch them
             }
         )
         largest = ", ".join(f"{name} {seconds / whole:.0%}" for name, seconds in spent.most_common(8))
