@@ -51,7 +51,6 @@ class Call:
             prediction = self._predict()
         for stream, own in zip(self._streams, prediction.split(1), strict=True):
             stream.advance(own)
-            stream.largest_batch = max(stream.largest_batch, len(self._streams))
 
     def _predict(self) -> Tensor:
         model, streams = self._model, self._streams

@@ -63,7 +63,7 @@ class Sampler:
         self.texts = Texts(model, checkpoint)
         self.trunks: dict[Hashable, Trunk] = {}  # least recently used first
 
-    @torch.inference_mode()
+    @torch.no_grad()
     def sample(self, plans: Sequence[Plan], report: Report, way: Way = Way()) -> list[Sampled | ImageError]:
         """The plans have one shape. `report` gets the share done before every block, and may raise."""
         group = _Group(self, plans, report, way)
@@ -117,6 +117,13 @@ class _Group:
         self._shown_keys = {
             self._key(plan, base) for plan, base, parts in zip(plans, bases, inner, strict=True) if not parts
         }
+        running_bases = {  # shown, or resumed from
+            self._key(plan, base)
+            for plan, base, parts in zip(plans, bases, inner, strict=True)
+            if all(part.during and part.during[0] for part in parts)
+        }
+        # What is remembered and what is being made must fit together.
+        self._budget_each = self._sampler.budget // max(len(self._donor_keys | running_bases), 1)
 
         streams: list[Stream] = []
         for plan, base, parts, own in zip(plans, bases, inner, donors, strict=True):
@@ -143,7 +150,8 @@ class _Group:
             decode([stream.run for stream in shown[start : start + size]]) for start in range(0, len(shown), size)
         )
         finished = {
-            stream: _finish(stream, pixels) for stream, pixels in zip(shown, chain.from_iterable(batches), strict=True)
+            stream: _finish(stream, pixels, self._way.batch)
+            for stream, pixels in zip(shown, chain.from_iterable(batches), strict=True)
         }
         return [finished[stream] for stream in streams]
 
@@ -153,12 +161,10 @@ class _Group:
             kept = sampler.trunks.pop(key, None)
             remembers = self._way.remembers and not encoded.is_patched
             if kept is None or (self._way.focus and key in self._shown_keys):  # capture needs every call
-                # What is remembered and what is being made must fit together.
-                sharers = max(len(self._donor_keys | self._shown_keys), 1)
                 kept = Trunk(
                     self._new_run(plan),
                     encoded.text,
-                    sampler.budget // sharers * remembers,
+                    self._budget_each * remembers,
                     is_static=sampler.profile.cross_attention,
                     is_donor=remembers or key in self._donor_keys,
                 )
@@ -179,25 +185,34 @@ class _Group:
         return branch
 
     def _denoise(self, previewed: Stream) -> None:
-        needed, way = self._calls_needed, self._way
-        total = sum(max(calls - stream.run.calls_done, 0) for stream, calls in needed.items())
+        needed = self._calls_needed
+        share = 1 / (sum(max(calls - stream.run.calls_done, 0) for stream, calls in needed.items()) or 1)
         for call in range(max(needed.values())):
             due = [stream for stream, calls in needed.items() if stream.run.calls_done == call < calls]
-            branches = [stream for stream in due if isinstance(stream, Branch)]
-            copying = {branch: branch.base for branch in branches if branch.base and call < branch.first_call}
-            # Donors go first, within a batch too. A batch skips only the blocks that all of it can skip.
-            running: list[Stream] = [stream for stream in due if isinstance(stream, Trunk)]
-            running += sorted((one for one in branches if one not in copying), key=attrgetter("blocks_in_common"))
-            for start in range(0, len(running), way.batch):
-                batch = running[start : start + way.batch]
-                self._call(batch)
-                self._done += len(batch) / total
-                if previewed in batch and previewed.run.calls_done < len(previewed.run.steps):
-                    self._preview(previewed.run)
-            for branch, base in copying.items():
-                branch.run.model_input()  # some schedulers insist
-                branch.advance(base.run.predictions[call])
-                self._done += 1 / total
+            # Donors go first, and apart, so that the others' batches do not depend on which donors were kept.
+            self._call_in_batches([stream for stream in due if isinstance(stream, Trunk)], previewed, share)
+            running = []
+            for branch in (stream for stream in due if isinstance(stream, Branch)):
+                if branch.base and call < branch.first_call:
+                    branch.run.model_input()  # some schedulers insist
+                    branch.advance(branch.base.run.predictions[call])
+                    self._done += share
+                else:
+                    running.append(branch)
+            # A batch skips only the blocks that all of it can skip.
+            self._call_in_batches(sorted(running, key=attrgetter("blocks_in_common")), previewed, share)
+
+    def _call_in_batches(self, streams: Sequence[Stream], previewed: Stream, share: float) -> None:
+        sampler, way = self._sampler, self._way
+        sites, is_joint = sampler.sites(self._plans[0].tokens.rows), not sampler.profile.cross_attention
+        for start in range(0, len(streams), way.batch):
+            batch = streams[start : start + way.batch]
+            Call(sampler.model, sites, batch, self._tick, is_joint=is_joint, fast=way.fast).make()
+            self._done += len(batch) * share
+            for stream in batch:
+                stream.largest_batch = max(stream.largest_batch, way.batch)
+            if previewed in batch and previewed.run.calls_done < len(previewed.run.steps):
+                self._preview(previewed.run)
 
     def _preview(self, run: Run) -> None:
         """A checkpoint with a safety checker shows nothing that the checker has not seen."""
@@ -209,11 +224,6 @@ class _Group:
             started = time.monotonic()
             self._way.on_preview(run.preview())
             self._preview_due = started + max(_PREVIEW_SECONDS, (time.monotonic() - started) / _MAX_PREVIEW_SHARE)
-
-    def _call(self, batch: Sequence[Stream]) -> None:
-        sampler, way, plan = self._sampler, self._way, self._plans[0]
-        sites, is_joint = sampler.sites(plan.tokens.rows), not sampler.profile.cross_attention
-        Call(sampler.model, sites, batch, self._tick, is_joint=is_joint, fast=way.fast).make()
 
     def _check(self, focus: Focus) -> None:
         profile, steps = self._sampler.profile, self._plans[0].settings.steps
@@ -238,10 +248,12 @@ class _Group:
         return shape_of(plan.settings), plan.settings.seed, encoded.key
 
 
-def _finish(stream: Stream, pixels: torch.Tensor) -> Sampled | ImageError:
+def _finish(stream: Stream, pixels: torch.Tensor, batch: int) -> Sampled | ImageError:
     try:
         return Sampled(
-            *stream.run.image(pixels), stream.recorder.finish() if stream.recorder else None, stream.largest_batch
+            *stream.run.image(pixels),
+            stream.recorder.finish() if stream.recorder else None,
+            max(batch, stream.largest_batch),
         )
     except ImageError as error:
         return error

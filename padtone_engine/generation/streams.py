@@ -22,7 +22,7 @@ class Stream:
     def __init__(self, run: Run, text: Text) -> None:
         self.run, self.base_text = run, text
         self.recorder: Recorder | None = None
-        self.largest_batch = 1  # among the calls that it has been in or has taken from
+        self.largest_batch = 1  # among the requests that it has run for, or has taken from
 
     @property
     def step(self) -> int:

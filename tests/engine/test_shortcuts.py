@@ -127,10 +127,10 @@ def test_a_batch_skips_the_blocks_that_all_of_it_shares_with_its_base(counted):
     assert [shape[0] for shape in rows] == [2] * (blocks - 2)
 
 
-def test_donors_share_calls_with_the_runs_that_take_from_them(counted):
+def test_a_batch_is_the_same_whether_or_not_its_donor_was_kept(counted):
     subject, rows, blocks = counted
     subject.engine.generate_together([subject.options(seed=20, replace=span, level="diffusion") for span in "234"])
-    assert [shape[0] for shape in rows] == ([3] * blocks + [1] * blocks) * 3
+    assert [shape[0] for shape in rows] == ([1] * blocks + [3] * blocks) * 3
 
 
 @pytest.mark.parametrize("size", [2, 3])
