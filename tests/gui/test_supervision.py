@@ -47,8 +47,9 @@ def test_killed_processes_are_reported_and_restarted_and_work_is_kept(user):
     for thread in (user.controller.generator, user.controller.reader):
         user.controller.notify(None)
         psutil.Process(thread.child_pid).kill()
-        user.wait(lambda: "has been restarted" in user.notice)
-    assert (user.controller.activity, user.controller.experiment) == (None, experiment)
+        # The lost job repeats the notice before it ends, and that must not pass for the next process's.
+        user.wait(lambda: "has been restarted" in user.notice and not user.controller.activity)
+    assert user.controller.experiment == experiment
     user.controller.change(steps=2, size=None, prompt="a red house")
     user.settle()
     assert (user.notice, user.images(-1)[0].size) == ("", (64, 64))
