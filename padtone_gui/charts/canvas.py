@@ -1,10 +1,11 @@
 """What every chart on screen has: a themed pyqtgraph plot, a message in its place, and the value under the pointer."""
 
 import html
+import time
 from typing import Any
 
 import pyqtgraph
-from PySide6.QtCore import QEvent, QPointF, Qt, Signal
+from PySide6.QtCore import QEvent, QPointF, Qt, QTimer, Signal
 from PySide6.QtWidgets import QSizePolicy, QStackedLayout, QWidget
 
 from padtone_engine.export.charts import Chart
@@ -12,10 +13,13 @@ from padtone_gui.theme import theme_of
 from padtone_gui.widgets import label
 
 _STALE_OPACITY = 0.3
+# Making a plot takes 15 ms, so two in one turn of the event loop would hold up the window.
+_SECONDS_BETWEEN_BUILDS = 0.03
 
 
 class Canvas(QWidget):
     read_out = Signal(str)
+    _next_build = 0.0
 
     def __init__(self, name: str, *, on_card: bool) -> None:
         super().__init__(accessibleName=name)
@@ -66,6 +70,9 @@ class Canvas(QWidget):
     def _redraw(self) -> None:
         if self._is_drawn or not self.isVisible():
             return
+        if self.chart is not None and self._view is None and time.monotonic() < Canvas._next_build:
+            QTimer.singleShot(round(1000 * _SECONDS_BETWEEN_BUILDS), self, self._redraw)
+            return
         self._is_drawn = True
         if self.chart is not None:
             self._view = self._view or self._build()
@@ -86,6 +93,7 @@ class Canvas(QWidget):
         view.scene().sigMouseMoved.connect(lambda point: self._point(point, clicked=False))
         view.scene().sigMouseClicked.connect(lambda click: self._point(click.scenePos(), clicked=True))
         self._stack.addWidget(view)
+        Canvas._next_build = time.monotonic() + _SECONDS_BETWEEN_BUILDS
         return view
 
     def _point(self, point: QPointF, *, clicked: bool) -> None:
