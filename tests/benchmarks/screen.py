@@ -49,5 +49,6 @@ class Screen(Driver):
 
     def memory(self):
         """Of the window's process and of its children, in MB."""
+        self._ticks.clear()  # or the heartbeat itself would look like a leak
         own = psutil.Process()
         return own.memory_info().rss // 10**6, sum(child.memory_info().rss for child in own.children()) // 10**6
