@@ -58,7 +58,7 @@ def test_alpha_is_live_and_the_model_can_be_checked(open_window, tiny):
     assert gap(images[0], images[2]) == 0 < gap(images[0], images[1])
 
     dialog.start()
-    user.settle()
+    user.wait(lambda: not dialog.summary.text().startswith("Testing"))  # it hears of the end after the controller
     assert dialog.summary.text().startswith("Every law holds")
     assert [line[:4] for line in dialog.verdicts.toPlainText().splitlines()] == ["pass"] * 9
     dialog.start()
