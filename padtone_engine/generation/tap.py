@@ -49,7 +49,7 @@ def attend_with_totals(
 def tapping(handler: Attend) -> Iterator[None]:
     """`handler` replaces this thread's first attention in this scope. A block's later ones never involve the text.
 
-    A TorchFunctionMode would see each of a block's 200 other calls too, which slows a small model or a GPU by a third.
+    A TorchFunctionMode would see each of the block's other calls too, which slows a small model by a quarter.
     """
     with _SWAPPING:
         usual, waiting = functional.scaled_dot_product_attention, {get_ident()}
