@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QFileDialog, QWidget
 from padtone_engine.export.recipe import Recipe
 from padtone_engine.spec.catalogue import catalogue_entry
 from padtone_engine.spec.options import Options, parse_lora
+from padtone_engine.spec.wording import model_parts
 from padtone_gui.controller import Controller, Notice
 from padtone_gui.engine import questions
 from padtone_gui.engine.errand import Errand
@@ -45,19 +46,18 @@ class Restorer(QObject):
 
     def _locate(self, recipe: Recipe, options: Options, missing: list[str], is_known: bool) -> None:
         name, window = missing[0], self._window
-        is_model = recipe.is_local and name == options.model
-        file, _, base = name.partition("@") if is_model else (name, "", "")
-        is_folder = is_model and not file.endswith(".safetensors")
+        parts = model_parts(options.model)
+        is_model = recipe.is_local and name in parts
+        is_folder = is_model and not name.lower().endswith(".safetensors")
         path = (
-            QFileDialog.getExistingDirectory(window, f"Where is {file}?")
+            QFileDialog.getExistingDirectory(window, f"Where is {name}?")
             if is_folder
-            else QFileDialog.getOpenFileName(window, f"Where is {file}?")[0]
+            else QFileDialog.getOpenFileName(window, f"Where is {name}?")[0]
         )
         if path:
             loras = tuple(f"{path if own == name else own}:{scale}" for own, scale in map(parse_lora, options.lora))
-            options = options.model_copy(
-                update={"model": path + f"@{base}" * bool(base)} if is_model else {"lora": loras}
-            )
+            model = "@".join(path if part == name else part for part in parts)
+            options = options.model_copy(update={"model": model} if is_model else {"lora": loras})
             conditions = tuple(
                 one.model_copy(update={"mean_of": path}) if one.mean_of == name else one for one in recipe.conditions
             )

@@ -39,13 +39,13 @@ def generate(
 ) -> None:
     """Make one image. Steps, size, guidance and length default to the model's own."""
     from padtone_engine.export.recipe import image_bytes
-    from padtone_engine.export.saving import check_target, write_files
+    from padtone_engine.export.writing import check_target, write_pages
     from padtone_engine.spec.options import Options
 
     options = Options(model=model, prompt=prompt, **parsed(given))
     check_target(out, [".png"], force=force)
     (result,) = _make([options], workspace)
-    write_files({out: image_bytes(result)}, force=force)
+    write_pages(out, [image_bytes(result)], force=force)
     say(f"Wrote {out} {'from the workspace' if result.reused else f'in {result.provenance.seconds:.2f} s'}.")
 
 
@@ -71,7 +71,8 @@ def attention(
 
     from padtone_engine.export import of_attention
     from padtone_engine.export.pages import part_bytes
-    from padtone_engine.export.saving import FIGURE_SUFFIXES, check_target, write_files
+    from padtone_engine.export.saving import FIGURE_SUFFIXES
+    from padtone_engine.export.writing import check_target, write_pages
     from padtone_engine.spec.attention import Focus
     from padtone_engine.spec.options import Options
     from padtone_engine.spec.spans import select
@@ -107,7 +108,7 @@ def attention(
                 else of_attention.site_shares(seen)
             )
         (content,) = part_bytes(chart, out.suffix, width)
-    write_files({out: content}, force=force)
+    write_pages(out, [content], force=force)
     say(f"Wrote {out}.")
 
 
@@ -142,7 +143,8 @@ def grid(
     """Make a comparison figure, with conditions as columns."""
     from padtone_engine.export.fonts import font_warning
     from padtone_engine.export.grid import MAX_IMAGES, Grid, grid_bytes
-    from padtone_engine.export.saving import FIGURE_SUFFIXES, check_target, page_paths, write_files
+    from padtone_engine.export.saving import FIGURE_SUFFIXES
+    from padtone_engine.export.writing import check_target, write_pages
     from padtone_engine.spec.attention import Focus
     from padtone_engine.spec.option_text import parse_condition
     from padtone_engine.spec.options import Condition, Options, paper_conditions
@@ -164,11 +166,8 @@ def grid(
     columns = [results[index :: len(wanted)] for index in range(len(wanted))]
     scored = _scores(columns, scorer, workspace) if scores else {}
     figure = Grid(columns[: len(conditions)], label or (), heading, width, overlay=overlay, **scored)
-    pages = grid_bytes(figure, out.suffix)
-    write_files(dict(zip(page_paths(out, len(pages)), pages, strict=True)), force=force)
-    if (stray := page_paths(out, len(pages) + 1)[-1]).exists():
-        say(f"{stray} is not a page of this figure.")
-    say(*filter(None, [font_warning(figure.all_text)]), f"Wrote {', '.join(map(str, page_paths(out, len(pages))))}.")
+    paths = write_pages(out, grid_bytes(figure, out.suffix), force=force)
+    say(*filter(None, [font_warning(figure.all_text)]), f"Wrote {', '.join(map(str, paths))}.")
 
 
 @taking(RUNNING)

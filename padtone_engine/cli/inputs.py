@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from padtone_engine.cli.arguments import AsJson, Folder, Length, Model, Prompt
-from padtone_engine.cli.output import one_line, say
+from padtone_engine.cli.output import say
 
 
 def models(as_json: AsJson = False) -> None:
@@ -38,6 +38,7 @@ def tokens(
     from padtone_engine.spec.ranges import format_range, runs
     from padtone_engine.spec.spans import select
     from padtone_engine.spec.tokens import POOLED
+    from padtone_engine.spec.wording import one_line
 
     cut = tokenize(model, prompt, parse_length(length))
     selection = select(span, cut)
@@ -59,7 +60,7 @@ def tokens(
         chosen = set(lane.rows_in(selection))
         pad_runs = runs(set(lane.pads) & chosen) + runs(set(lane.pads) - chosen)
         for row in range(lane.prompt_length):
-            table.add_row(lane.name, str(row), lane.tokens[row], "yes" * (row in chosen))
+            table.add_row(lane.name, str(row), one_line(lane.tokens[row]), "yes" * (row in chosen))
         for run in sorted(pad_runs, key=lambda run: run.start):
             table.add_row(lane.name, format_range(run), f"{len(run)} × pad", "yes" * (run.start in chosen))
     if cut.pooled:
@@ -77,6 +78,7 @@ def prompts(
 ) -> None:
     """Show the prompts that a file holds."""
     from padtone_engine.spec.prompt_sets import load_prompts
+    from padtone_engine.spec.wording import one_line
 
     found = load_prompts(file, column)
     summary = f"{len(found):,} prompts"
@@ -106,4 +108,4 @@ def recipe(
     for prompt, seed in found.rows:
         for condition in found.conditions:
             print(command(options.under(condition).model_copy(update={"prompt": prompt, "seed": seed})))
-    say(*(f"Put the path of your own copy of {one_line(name)} in its place." for name in missing))
+    say(*(f"Put the path of your own copy of {name} in its place." for name in missing))

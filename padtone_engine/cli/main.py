@@ -7,6 +7,7 @@ import sys
 import typer
 
 from padtone_engine.cli import images, inputs, studies
+from padtone_engine.cli.output import say, use_utf8
 from padtone_engine.spec.errors import PadtoneError
 from padtone_engine.spec.quiet import quieten_libraries
 
@@ -27,8 +28,10 @@ for command in (
 
 def main() -> None:
     quieten_libraries()
+    use_utf8()
     atexit.register(gc.freeze)  # or Python spends a second on torch's objects before it exits
     try:
         app()
     except PadtoneError as error:
-        sys.exit(f"Error: {error}")
+        say(f"Error: {error}")
+        sys.exit(1)

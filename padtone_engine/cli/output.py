@@ -1,9 +1,9 @@
 """Results go to standard output, and progress and messages to standard error."""
 
-import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import TextIOWrapper
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -11,20 +11,26 @@ if TYPE_CHECKING:
     from padtone_engine.spec.result import OnProgress, Progress
 
 
+def use_utf8() -> None:
+    """Windows gives redirected output an encoding such as cp1252, which cannot hold every prompt."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, TextIOWrapper):
+            # A terminal can show only its own encoding.
+            stream.reconfigure(encoding=stream.encoding if stream.isatty() else "utf-8", errors="backslashreplace")
+
+
 def say(*messages: str) -> None:
+    from padtone_engine.spec.wording import one_line
+
     for message in messages:
-        print(message, file=sys.stderr)
-
-
-def one_line(text: str) -> str:
-    """A terminal would act on control characters."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]+", " ", text)
+        print(one_line(message), file=sys.stderr)
 
 
 def print_table(table: "Table") -> None:
     from rich.cells import cell_len, set_cell_size
 
-    from padtone_engine.export.tables import cell_text
+    from padtone_engine.export.charts import cell_text
+    from padtone_engine.spec.wording import one_line
 
     rows = [[one_line(cell_text(cell)) for cell in row] for row in (table.header, *table.rows)]
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
@@ -37,6 +43,8 @@ def progress_bar() -> Iterator["OnProgress"]:
     """Where there is no terminal, as in a cluster's log, a long job prints a line at each whole percent."""
     from rich import progress as bars
     from rich.console import Console
+
+    from padtone_engine.spec.wording import one_line
 
     console = Console(stderr=True)
     columns = bars.TextColumn("{task.description}", markup=False), bars.BarColumn(), bars.TimeRemainingColumn()
@@ -52,6 +60,6 @@ def progress_bar() -> Iterator["OnProgress"]:
                 said.add(line)
                 say(str(line))
             if not progress.is_warning:
-                bar.update(task, description=progress.stage, completed=min(progress.done or 0, 0.999))
+                bar.update(task, description=one_line(progress.stage), completed=min(progress.done or 0, 0.999))
 
         yield show

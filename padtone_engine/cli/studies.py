@@ -1,7 +1,6 @@
 """The commands that run or read studies, sweeps and audits."""
 
 import json
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -25,10 +24,11 @@ from padtone_engine.cli.arguments import (
     parsed,
     taking,
 )
-from padtone_engine.cli.output import one_line, print_table, progress_bar, say
+from padtone_engine.cli.output import print_table, progress_bar, say
 from padtone_engine.spec.errors import PadtoneError
 
 if TYPE_CHECKING:
+    from padtone_engine.export.recognising import FolderKind
     from padtone_engine.statistics.report import Report
     from padtone_engine.studies.crew import Crew
 
@@ -59,7 +59,7 @@ def sweep(
 ) -> None:
     """Make a causal map. The span and windows bound what is swept; with no span, all rows are replaced."""
     from padtone_engine.export.of_sweep import sweep_files
-    from padtone_engine.export.saving import check_target, write_files
+    from padtone_engine.export.writing import check_folder
     from padtone_engine.spec.options import Options
     from padtone_engine.spec.sweep import Sweep
     from padtone_engine.studies.preview import plan_for, preview_study
@@ -80,7 +80,7 @@ def sweep(
         "scorer": scorer,
     }
     plan, opened = plan_for(Sweep.model_validate({"options": options} | design)), Workspace(workspace)
-    check_target(out / "sweep.json", [".json"], force=force)
+    check_folder(out, "sweep", force=force)
     preview = preview_study(plan.study, opened)
     say(*preview.notes, f"{len(plan.cells):,} cells: {preview.cost}.")
     from padtone_engine.statistics.effects import read_map
@@ -89,10 +89,7 @@ def sweep(
     with _crew(workers, cluster, options.device) as crew, progress_bar() as on_progress:
         found = read_map(StudyRun(plan.study, opened, crew, "sweep").go(on_progress), plan)
     measure = measure or ("clip_image" if found.scorer.id else "pixels")
-    write_files(files := sweep_files(found, measure, opened, out), force=force)
-    for old in out.glob("images/*.png") if force else ():
-        if old not in files and re.fullmatch(r"\d+(-\d+)?", old.stem):  # a cell of the map that was overwritten
-            old.unlink()
+    _write(out, "sweep", sweep_files(found, measure, opened, out), force=force)
     missing = len(plan.study.arms) - len(found.keys)
     say(
         *filter(None, [found.problem(measure), f"{missing} images failed." * bool(missing)]),
@@ -197,22 +194,15 @@ def report(
         say(*dict.fromkeys(problem for summary in one.summaries for problem in summary.sources.problems))
         for place, variant in enumerate(ledger.record.variants if failures else ()):
             for tile in read_tiles(ledger, place, find_items(ledger, Filter(place, state="failed")).tolist()).values():
-                say(
-                    one_line(
-                        f"{variant.label}, {tile.condition}, seed {tile.options.seed}, "
-                        f"{tile.options.prompt!r}: {tile.reason}"
-                    )
-                )
+                image = f"{variant.label}, {tile.condition}, seed {tile.options.seed}, {tile.options.prompt!r}"
+                say(f"{image}: {tile.reason}")
     if out:
         from padtone_engine.export.pages import report_files
-        from padtone_engine.export.saving import write_files
+        from padtone_engine.export.recognising import study_folder
 
-        folders = [
-            out / f"{place}-{re.sub(r'[^A-Za-z0-9]+', '-', one.name).strip('-'):.60}"
-            for place, one in enumerate(found, 1)
-        ]
+        folders = [out / study_folder(place, one.name) for place, one in enumerate(found, 1)]
         each = map(partial(report_files, width=width), ledgers, folders if len(found) > 1 else [out])
-        write_files({path: content for files in each for path, content in files.items()}, force=force)
+        _write(out, "report", {path: content for files in each for path, content in files.items()}, force=force)
         say(f"Wrote {out}.")
 
 
@@ -232,13 +222,13 @@ def audit(
     """Find whether a model ignores its pads, writes them in the encoder, or uses them as registers."""
     from padtone_engine.export.of_audit import audit_table
     from padtone_engine.export.pages import report_files
-    from padtone_engine.export.saving import check_target, write_files
+    from padtone_engine.export.writing import check_folder
     from padtone_engine.studies import auditing
     from padtone_engine.workspace.ledger import Ledger
     from padtone_engine.workspace.store import Workspace
 
     if out:
-        check_target(out / "report.html", [".html"], force=force)
+        check_folder(out, "report", force=force)
     with _crew(workers, cluster, given.get("device")) as crew, progress_bar() as on_progress:
         found = auditing.audit(
             model, workspace, on_progress, prompts=prompts, scorer=scorer, crew=crew, **parsed(given)
@@ -249,8 +239,15 @@ def audit(
     else:
         print_table(audit_table(found))
     if out:
-        write_files(report_files(Ledger(Workspace(workspace), found.name), out), force=force)
+        _write(out, "report", report_files(Ledger(Workspace(workspace), found.name), out), force=force)
         say(f"Wrote {out}.")
+
+
+def _write(folder: Path, kind: "FolderKind", files: dict[Path, bytes], *, force: bool) -> None:
+    from padtone_engine.export.writing import write_folder
+
+    for path in write_folder(folder, kind, files, force=force):
+        say(f"{path} is from the earlier export. It stays, because it has been changed since.")
 
 
 def _print_report(found: "Report", *, categories: bool = False) -> None:

@@ -121,5 +121,9 @@ class Table(Titled):
     rows: Sequence[Sequence[str | Number]]
 
 
+def cell_text(cell: str | Number) -> str:
+    return cell.text if isinstance(cell, Number) else cell
+
+
 Chart = Plot | Maps
 OVERLAY_OPACITY = 0.72

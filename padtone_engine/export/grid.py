@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from padtone_engine.export.charts import OVERLAY_OPACITY
-from padtone_engine.export.recipe import Recipe
-from padtone_engine.export.saving import PAPER_FONT_POINTS, PAPER_WIDTHS, figure_bytes, styled, wrapped
+from padtone_engine.export.labels import wrapped, wrapped_labels
+from padtone_engine.export.recipe import Recipe, conditions_without_folders
+from padtone_engine.export.saving import PAPER_FONT_POINTS, PAPER_WIDTHS, figure_bytes, styled
 from padtone_engine.spec.attention import Floats
 from padtone_engine.spec.errors import PadtoneError
 from padtone_engine.spec.miniature import LIGHT_COLOURS, miniature_strip
@@ -98,17 +99,18 @@ class _Layout:
             1, int((_PAGE_INCHES * self._dpi - 12 * em if inches else _PAGE_PIXELS / self._width) // self._pitch)
         )
         self._maps, self._top = _overlays(grid)
+        # Labels are shortened against those of all pages.
+        conditions = conditions_without_folders([column[0].options.condition for column in grid.columns])
+        self._titles = wrapped_labels(grid.titles or list(map(title, conditions)), self._cell[0] / em / 1.1, 6)
+        self._subtitles = wrapped_labels(list(map(subtitle, conditions)), self._cell[0] / (0.8 * em), 6)
+        prompts = [row.options.prompt for row in grid.columns[0]]
+        self._prompts = wrapped_labels(prompts, self._left / (0.8 * em) - 1, max(1, int(self._cell[1] / em) - 1))
 
     def page(self, columns: range, rows: range) -> "Figure":
         from matplotlib.figure import Figure
 
         grid, em, (cell_width, cell_height) = self._grid, self._em, self._cell
-        own = {index: grid.columns[index][0].options for index in columns}
-        titles = {
-            index: wrapped(grid.titles[index] if grid.titles else title(one), cell_width / em / 1.1, 6)
-            for index, one in own.items()
-        }
-        subtitles = {index: wrapped(subtitle(one), cell_width / (0.8 * em), 6) for index, one in own.items()}
+        titles, subtitles = ({index: texts[index] for index in columns} for texts in (self._titles, self._subtitles))
         usual = "" if self._has_many_prompts else f"“{self._first.options.prompt}”"
         heading = wrapped(usual if grid.heading is None else grid.heading, (self._width - self._left) / em, 24)
         caption = wrapped(self._caption(rows), (self._width - self._left) / (0.75 * em), 24)
@@ -131,10 +133,8 @@ class _Layout:
         for place, row in enumerate(rows):
             options, middle = grid.columns[0][row].options, top + place * self._pitch + cell_height / 2
             if self._has_many_prompts:
-                text = wrapped(options.prompt, self._left / (0.8 * em) - 1, max(1, int(cell_height / em) - 1))
-                self._write(
-                    self._left - self._gap, middle, f"{text}\nseed {options.seed}", 0.8, ha="right", va="center"
-                )
+                text = f"{self._prompts[row]}\nseed {options.seed}"
+                self._write(self._left - self._gap, middle, text, 0.8, ha="right", va="center")
             else:
                 self._write(
                     self._left / 2,

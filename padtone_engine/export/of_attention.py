@@ -3,6 +3,8 @@
 import numpy as np
 
 from padtone_engine.export.charts import Bars, Maps, Panel, Series
+from padtone_engine.export.labels import quoted
+from padtone_engine.export.recipe import conditions_without_folders
 from padtone_engine.spec.errors import PadtoneError
 from padtone_engine.spec.wording import label, model_label
 from padtone_engine.statistics.attention import SCALE_NAMES, AttentionView, Part, Scale
@@ -89,15 +91,12 @@ def side_by_side(first: AttentionView, second: AttentionView, rows: list[int], s
     if first.maps.shape != second.maps.shape:
         raise PadtoneError("These two have different rows or sizes, so their maps cannot be compared.")
     views = first, second
+    conditions = conditions_without_folders([view.result.options.condition for view in views])
     panels = [
-        Panel(
-            name=f"{label(view.result.options)}: {view.name_of(rows)}",
-            values=view.map_of(rows),
-            under=view.result.image,
-        )
-        for view in views
+        Panel(name=f"{label(condition)}: {view.name_of(rows)}", values=view.map_of(rows), under=view.result.image)
+        for view, condition in zip(views, conditions, strict=True)
     ]
-    title, difference = f"“{first.result.options.prompt}”", panels[0].values - panels[1].values
+    title, difference = quoted(first.result.options.prompt), panels[0].values - panels[1].values
     reach, both = float(np.abs(difference).max()) or 1.0, _note(first, scale).replace("this map's own", "the two maps'")
     return (
         Maps(title=title, panels=panels, high=max(view.top(scale, rows) for view in views), bar_label=_BAR, note=both),
@@ -114,7 +113,7 @@ def side_by_side(first: AttentionView, second: AttentionView, rows: list[int], s
 
 def _title(view: AttentionView) -> str:
     options = view.result.options
-    return f"“{options.prompt}”, {label(options)}, {model_label(options.model)}, seed {options.seed}"
+    return f"{quoted(options.prompt)}, {label(options)}, {model_label(options.model)}, seed {options.seed}"
 
 
 def _note(view: AttentionView, scale: Scale | None) -> str:

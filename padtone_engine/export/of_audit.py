@@ -11,6 +11,7 @@ from padtone_engine.workspace.gallery import Filter, find_items, read_tiles
 from padtone_engine.workspace.ledger import Ledger
 
 _EXAMPLES = 3
+_MOST_COLUMNS = 9
 
 
 def audit_table(audit: Audit) -> Table:
@@ -53,13 +54,16 @@ def audit_bars(audit: Audit) -> Bars:
     )
 
 
-def example_columns(ledger: Ledger, place: int = 0, most_columns: int = 9) -> list[list[Result]]:
+def example_arms(ledger: Ledger) -> list[int]:
+    """The places among the study's arms of those that its examples show."""
+    is_audit = ledger.record.kind == "audit"
+    places = [place for place, arm in enumerate(ledger.record.study.arms) if not (is_audit and arm.keep in FIFTHS)]
+    return places[:_MOST_COLUMNS]
+
+
+def example_columns(ledger: Ledger, place: int = 0) -> list[list[Result]]:
     """The first prompts that have every condition, at the first seed. They are not picked for their looks."""
-    arms = [
-        index
-        for index, arm in enumerate(ledger.record.study.arms)
-        if ledger.record.kind != "audit" or arm.keep not in FIFTHS
-    ][:most_columns]
+    arms = example_arms(ledger)
     rows = []
     for prompt in list(ledger.prompts().values())[: 10 * _EXAMPLES]:
         items = [

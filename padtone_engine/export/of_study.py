@@ -109,21 +109,20 @@ def score_bars(report: Report, place: int | None = None, category: str | None = 
     """One variant's conditions, or with no `place` every variant's and the paper's, as in its Figure 4."""
     arms, summaries = report.record.study.arms, report.summaries if place is None else [report.summaries[place]]
     groups = {
-        summary.rows[0].model: {
-            row.condition: row.clip_text
-            for row in (summary.by_category if category else summary.rows)
-            if row.category == category
-        }
+        summary.rows[0].model: [
+            row.clip_text for row in (summary.by_category if category else summary.rows) if row.category == category
+        ]
+        or [Estimate()] * len(arms)
         for summary in summaries
     }
     for model, conditions in _published(report).get("models", {}).items() if place is None else ():
-        groups[f"{model} (paper)"] = {name: Estimate(value=values["clip_text"]) for name, values in conditions.items()}
+        groups[f"{model} (paper)"] = [Estimate(value=conditions.get(arm.label, {}).get("clip_text")) for arm in arms]
     series = [
         _series(
             arm.label,
             colour,
             np.arange(len(groups)) * (len(arms) + 1.0) + index,
-            [group.get(arm.label, Estimate()) for group in groups.values()],
+            [group[index] for group in groups.values()],
         )
         for index, (arm, colour) in enumerate(zip(arms, inks(arms), strict=True))
     ]

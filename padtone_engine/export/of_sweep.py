@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from padtone_engine.export.charts import Maps, Number, Panel, Table
+from padtone_engine.export.labels import numbered, quoted
 from padtone_engine.export.of_study import plain
-from padtone_engine.export.recipe import image_bytes
+from padtone_engine.export.recipe import conditions_without_folders, image_bytes, without_folders
 from padtone_engine.export.saving import FIGURE_SUFFIXES
 from padtone_engine.export.tables import table_bytes
 from padtone_engine.spec.wording import describe_settings, label, model_label
@@ -18,7 +19,7 @@ from padtone_engine.workspace.store import Workspace
 
 def effect_map(found: CausalMap, measure: Measure) -> Maps:
     """The first axis runs across. The scale is always -1 to 1, so that a faint effect looks faint."""
-    options, axes = found.plan.sweep.options, list(found.plan.axes.items())
+    options, axes = found.plan.sweep.options, list(_tick_labels(found).items())
     (across, x_ticks), (down, y_ticks) = axes[0], axes[1] if axes[1:] else ("", [])
     scorer = "" if measure == "pixels" else f" ({found.scorer.label})"
     swept: dict[str, str] = (
@@ -29,26 +30,26 @@ def effect_map(found: CausalMap, measure: Measure) -> Maps:
     what = label(options.model_copy(update=swept if swept or options.span else {"replace": "all"}))
     values = np.atleast_2d(found.effects(measure).T)
     return Maps(
-        title=f"“{options.prompt}”, {model_label(options.model)}: {what}",
+        title=f"{quoted(options.prompt)}, {model_label(options.model)}: {what}",
         panels=[Panel(name="", values=values)],
         low=-1.0,
         high=1.0,
         bar_label="effect: base 0, donor 1",
         x_label=across,
         y_label=down,
-        x_ticks=[tick.label for tick in x_ticks],
-        y_ticks=[tick.label for tick in y_ticks],
-        note=found.problem(measure)
+        x_ticks=x_ticks,
+        y_ticks=y_ticks,
+        note=_problem(found, measure)
         or f"By {MEASURE_NAMES[measure]}{scorer}. {_design(found)}"
         + " Grey cells have no value." * bool(np.isnan(values).any()),
     )
 
 
 def effect_table(found: CausalMap) -> Table:
-    effects, axes = {measure: found.effects(measure) for measure in MEASURE_NAMES}, found.plan.axes
+    effects, axes = {measure: found.effects(measure) for measure in MEASURE_NAMES}, _tick_labels(found)
     rows: list[list[str | Number]] = [
         [
-            *(ticks[index].label for ticks, index in zip(axes.values(), cell, strict=True)),
+            *(ticks[index] for ticks, index in zip(axes.values(), cell, strict=True)),
             *(plain(_or_none(values[cell])) for values in effects.values()),
         ]
         for cell in sorted(found.plan.cells)
@@ -66,26 +67,21 @@ def sweep_files(found: CausalMap, measure: Measure, workspace: Workspace, folder
 
     plan, chart, effects = found.plan, effect_map(found, measure), {name: found.effects(name) for name in MEASURE_NAMES}
     names = ["full", "other", *("-".join(map(str, cell)) for cell in plan.cells)]
+    conditions = conditions_without_folders([arm.condition for arm in plan.study.arms])
     cells = [
         {
             "index": cell,
-            "condition": plan.study.arms[arm].condition.model_dump(exclude_defaults=True),
+            "condition": conditions[arm].model_dump(exclude_defaults=True),
             "effect": _or_none(effects[measure][cell]),
             "effects": {name: _or_none(values[cell]) for name, values in effects.items()},
             "image": f"images/{names[arm]}.png" if arm in found.keys else None,
         }
         for cell, arm in sorted(zip(plan.cells, range(2, len(names)), strict=True))
     ]
-    axes = {name: [tick.label for tick in ticks] for name, ticks in plan.axes.items()}
-    files = {
-        "model": model_label(plan.sweep.options.model),
-        "lora": [Path(lora).name for lora in plan.sweep.options.lora],
-    }
-    options = plan.sweep.options.model_dump(exclude_none=True) | files
     summary = {
-        "options": options,
+        "options": without_folders(plan.sweep.options).model_dump(exclude_none=True),
         "seeds": plan.sweep.seeds,
-        "axes": axes,
+        "axes": _tick_labels(found),
         "measure": measure,
         "scorer": found.scorer.label,
         "cells": cells,
@@ -100,6 +96,18 @@ def sweep_files(found: CausalMap, measure: Measure, workspace: Workspace, folder
             if (result := workspace.find(key, found.options_of(arm)))
         },
     }
+
+
+def _tick_labels(found: CausalMap) -> dict[str, list[str]]:
+    """A prompt may hold a word twice."""
+    return {name: numbered([tick.label for tick in ticks]) for name, ticks in found.plan.axes.items()}
+
+
+def _problem(found: CausalMap, measure: Measure) -> str:
+    """A library's error text may name any folder, so a figure never quotes one."""
+    if measure != "pixels" and found.scorer.problem:
+        return "The scorer could not be loaded. Pixel distance needs none."
+    return found.problem(measure)
 
 
 def _design(found: CausalMap) -> str:

@@ -1,17 +1,19 @@
 """A study's or an audit's report: one self-contained HTML page, and each table and figure as a file."""
 
+import html
 from base64 import b64encode
 from collections.abc import Iterator
-from html import escape
 from pathlib import Path
 
 from padtone_engine.export import of_audit, of_study
-from padtone_engine.export.charts import Chart, Table
+from padtone_engine.export.charts import Chart, Table, cell_text
 from padtone_engine.export.grid import Grid, grid_bytes
+from padtone_engine.export.labels import file_names
+from padtone_engine.export.recipe import conditions_without_folders
 from padtone_engine.export.saving import FIGURE_SUFFIXES
-from padtone_engine.export.tables import TABLE_SUFFIXES, cell_text, table_bytes
+from padtone_engine.export.tables import TABLE_SUFFIXES, table_bytes
 from padtone_engine.spec.options import parse_lora
-from padtone_engine.spec.wording import counted, label, model_label
+from padtone_engine.spec.wording import counted, label, model_label, one_line, title
 from padtone_engine.statistics.audit import read_audit
 from padtone_engine.statistics.report import Report, read_report, scores_by_prompt
 from padtone_engine.workspace.ledger import Ledger
@@ -58,6 +60,7 @@ def report_parts(ledger: Ledger, report: Report) -> Iterator[tuple[str, Part]]:
             "lora-scales": of_study.scale_lines(report) if is_scored else None,
             "by-category": of_study.category_table(report),
         }
+    arms = report.record.study.arms
     for place, summary in enumerate(report.summaries):
         end = f"-{place + 1}" * (len(report.summaries) > 1)
         if any(summary.kid_curves[1:]):
@@ -67,6 +70,7 @@ def report_parts(ledger: Ledger, report: Report) -> Iterator[tuple[str, Part]]:
         if columns := of_audit.example_columns(ledger, place):
             optional[f"examples{end}"] = Grid(
                 columns,
+                titles=[arms[arm].name or title(arms[arm]) for arm in of_audit.example_arms(ledger)],
                 heading=(
                     f"The first prompts, in {len(columns)} of {len(summary.rows)} conditions: {summary.rows[0].model}"
                 ),
@@ -78,16 +82,18 @@ def report_parts(ledger: Ledger, report: Report) -> Iterator[tuple[str, Part]]:
 def report_files(ledger: Ledger, folder: Path, width: str = "two-column") -> dict[Path, bytes]:
     report = read_report(ledger)
     parts = dict(report_parts(ledger, report))
-    files = {
-        folder / f"{name}{suffix}": part_bytes(part, suffix, width)[0]
+    pages = {
+        (name, suffix): part_bytes(part, suffix, width)
         for name, part in parts.items()
         for suffix in (TABLE_SUFFIXES if isinstance(part, Table) else FIGURE_SUFFIXES)
     }
-    return files | {
-        folder / "report.html": _page(
-            report, [(part, files.get(folder / f"{name}.svg")) for name, part in parts.items()]
-        )
+    files = {
+        folder / (f"{name}{suffix}" if number == 1 else f"{name}-page-{number}{suffix}"): content
+        for (name, suffix), contents in pages.items()
+        for number, content in enumerate(contents, 1)
     }
+    drawn = [(part, pages.get((name, ".svg"), [])) for name, part in parts.items()]
+    return files | {folder / "report.html": _page(report, drawn)}
 
 
 def report_page(ledger: Ledger) -> bytes:
@@ -95,7 +101,7 @@ def report_page(ledger: Ledger) -> bytes:
     return _page(
         report,
         [
-            (part, None if isinstance(part, Table) else part_bytes(part, ".svg")[0])
+            (part, [] if isinstance(part, Table) else part_bytes(part, ".svg"))
             for _, part in report_parts(ledger, report)
         ],
     )
@@ -109,16 +115,16 @@ def part_bytes(part: Part, suffix: str, width: str = "two-column") -> list[bytes
     return grid_bytes(part, suffix) if isinstance(part, Grid) else [chart_bytes(part, suffix, width)]
 
 
-def _page(report: Report, parts: list[tuple[Part, bytes | None]]) -> bytes:
-    body = [_table(part) if isinstance(part, Table) else _figure(part, drawing or b"") for part, drawing in parts]
+def _page(report: Report, parts: list[tuple[Part, list[bytes]]]) -> bytes:
+    body = [_table(part) if isinstance(part, Table) else _figure(part, pages) for part, pages in parts]
     problems = dict.fromkeys(problem for summary in report.summaries for problem in summary.sources.problems)
     lines = [
         '<!DOCTYPE html><html lang="en"><head><meta charset="utf-8">',
-        f"<title>{escape(report.name)}</title><style>{_STYLE}</style></head><body><h1>{escape(report.name)}</h1>",
+        f"<title>{_escaped(report.name)}</title><style>{_STYLE}</style></head><body><h1>{_escaped(report.name)}</h1>",
         *["<p><b>A scorer could not be loaded, so some measures are missing.</b></p>"] * bool(problems),
         *body,
         "<h2>Method</h2>",
-        *(f"<p>{escape(paragraph)}</p>" for paragraph in _METHOD),
+        *(f"<p>{_escaped(paragraph)}</p>" for paragraph in _METHOD),
         *map(_table, _settings(report)),
         "</body></html>\n",
     ]
@@ -126,18 +132,20 @@ def _page(report: Report, parts: list[tuple[Part, bytes | None]]) -> bytes:
 
 
 def _settings(report: Report) -> list[Table]:
-    record, rows = report.record, []
+    record, arms, rows = report.record, report.record.study.arms, []
     for variant in record.variants:
         facts = variant.settings.model_dump(exclude={"prompt", "seed", "lengths"}, exclude_none=True)
         facts |= {"length": variant.options.length or " + ".join(map(str, variant.settings.lengths))}
         facts |= variant.weights.model_dump(exclude={"fingerprint", "loras"}, exclude_none=True)
-        facts |= {f"LoRA {Path(path).name}": scale for path, scale in map(parse_lora, variant.options.lora)}
+        loras = [parse_lora(lora) for lora in variant.options.lora]
+        names = file_names(path for path, _ in loras)
+        settings = [*facts.items(), *((f"LoRA {names[path]}", scale) for path, scale in loras)]
         rows.append(
             [
                 variant.label,
                 model_label(variant.options.model),
                 variant.weights.fingerprint[:16],
-                ", ".join(f"{name} {value}" for name, value in facts.items()),
+                ", ".join(f"{name} {value}" for name, value in settings),
             ]
         )
     note = (
@@ -150,21 +158,26 @@ def _settings(report: Report) -> list[Table]:
         Table(
             title="Conditions",
             header=["Name", "Intervention"],
-            rows=[[arm.label, label(arm)] for arm in record.study.arms],
+            rows=[[arm.label, label(one)] for arm, one in zip(arms, conditions_without_folders(arms), strict=True)],
         ),
     ]
 
 
-def _figure(part: Chart | Grid, svg: bytes) -> str:
-    title = part.heading or "" if isinstance(part, Grid) else part.title
-    return f'<p><img alt="{escape(title)}" src="data:image/svg+xml;base64,{b64encode(svg).decode()}"></p>'
+def _figure(part: Chart | Grid, pages: list[bytes]) -> str:
+    name = _escaped(part.heading or "" if isinstance(part, Grid) else part.title)
+    return "\n".join(
+        f'<p><img alt="{name}" src="data:image/svg+xml;base64,{b64encode(svg).decode()}"></p>' for svg in pages
+    )
 
 
 def _table(table: Table) -> str:
     lines = [("th", table.header), *(("td", row) for row in table.rows)]
     rows = "\n".join(
-        "<tr>" + "".join(f"<{tag}>{escape(cell_text(cell))}</{tag}>" for cell in row) + "</tr>" for tag, row in lines
+        "<tr>" + "".join(f"<{tag}>{_escaped(cell_text(cell))}</{tag}>" for cell in row) + "</tr>" for tag, row in lines
     )
-    return (
-        f"<h2>{escape(table.title)}</h2><div><table>\n{rows}\n</table></div><p><small>{escape(table.note)}</small></p>"
-    )
+    heading, note = _escaped(table.title), _escaped(table.note)
+    return f"<h2>{heading}</h2><div><table>\n{rows}\n</table></div><p><small>{note}</small></p>"
+
+
+def _escaped(text: str) -> str:
+    return html.escape(one_line(text))

@@ -13,7 +13,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from padtone_engine.export.charts import OVERLAY_OPACITY, Bars, Chart, Lines, Maps, Panel, Plot, ink
-from padtone_engine.export.saving import PAPER_FONT_POINTS, PAPER_WIDTHS, figure_bytes, printable, styled, wrapped
+from padtone_engine.export.labels import wrapped, wrapped_labels
+from padtone_engine.export.saving import PAPER_FONT_POINTS, PAPER_WIDTHS, figure_bytes, styled
+from padtone_engine.spec.wording import one_line
 
 _DPI = 300
 _MUTED = "#5F6368"
@@ -83,18 +85,18 @@ def _draw_plot(figure: Figure, plot: Plot, inches: float) -> float:
     axes.spines[["top", "right"]].set_visible(False)
     axes.locator_params("x", integer=True)
     tall = _label_x(axes, plot.ticks, inches - 0.6) if plot.ticks else 0
-    legend_rows = 0
+    legend_lines = 0.0
     if plot.has_legend and plot.series:
-        names = [wrapped(series.name, 20, 2) for series in plot.series]
+        names = wrapped_labels([series.name for series in plot.series], 20, 3)
         columns = max(1, int(inches / (0.5 + 0.062 * min(31, max(map(len, names))))))
-        legend_rows = -(-len(names) // columns)
+        legend_lines = -(-len(names) // columns) * (1.6 + max(name.count("\n") for name in names))
         # Given with their handles, names that start with an underscore are shown too.
         legend = axes.legend(
             handles, ["-"] * len(names), loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, frameon=False
         )
         for text, name in zip(legend.get_texts(), names, strict=True):
             text.set_text(name)
-    return min(2.3, 0.6 * inches) + tall + 1.6 * _LINE * legend_rows
+    return min(2.3, 0.6 * inches) + tall + _LINE * legend_lines
 
 
 def _draw_maps(figure: Figure, maps: Maps, inches: float) -> float:
@@ -103,7 +105,8 @@ def _draw_maps(figure: Figure, maps: Maps, inches: float) -> float:
     rows, room = -(-count // columns), (inches - 0.8) / columns
     grid, tall = figure.subplots(rows, columns, squeeze=False, sharey=True), 0.0
     colours = colormaps[maps.colours].with_extremes(bad="#BBBBBB")
-    for axes, panel in zip(grid.flat, maps.panels, strict=False):
+    names = wrapped_labels([panel.name for panel in maps.panels], room * 72 / PAPER_FONT_POINTS, 2)
+    for axes, panel, name in zip(grid.flat, maps.panels, names, strict=False):
         extent = (-0.5, width - 0.5, height - 0.5, -0.5)
         if panel.under:
             axes.imshow(panel.under.convert("L"), "gray", vmin=0, vmax=255, extent=extent, interpolation="none")
@@ -118,11 +121,11 @@ def _draw_maps(figure: Figure, maps: Maps, inches: float) -> float:
             extent=extent,
             interpolation="none",
         )
-        axes.set_title(wrapped(panel.name, room * 72 / PAPER_FONT_POINTS, 2), pad=2)
+        axes.set_title(name, pad=2)
         if maps.x_ticks:
             tall = _label_x(axes, list(enumerate(maps.x_ticks)), room)
             every = math.ceil(height / 36)
-            axes.set_yticks(range(0, len(maps.y_ticks), every), list(map(printable, maps.y_ticks[::every])))
+            axes.set_yticks(range(0, len(maps.y_ticks), every), list(map(one_line, maps.y_ticks[::every])))
             axes.set(xlabel=maps.x_label, ylabel=maps.y_label * (axes is grid[0, 0]))
     for axes in grid.flat[count if maps.x_ticks else 0 :]:
         axes.set_axis_off()
@@ -151,9 +154,10 @@ def _label_x(axes: Axes, ticks: Sequence[tuple[float, str]], inches: float) -> f
     """Wraps, turns or thins out the labels to fit, and gives the height that they take."""
     ems = inches * 72 / PAPER_FONT_POINTS / len(ticks)
     if 0.64 * max(len(word) for _, text in ticks for word in [*text.split(), ""]) <= ems:
-        texts = [wrapped(text, ems, 4) for _, text in ticks]
+        texts = wrapped_labels([text for _, text in ticks], ems, 6)
         axes.set_xticks([x for x, _ in ticks], texts)
         return _LINE * max(text.count("\n") for text in texts)
     shown = ticks[:: math.ceil(1.3 / ems)]
-    axes.set_xticks([x for x, _ in shown], [wrapped(text, 16, 1) for _, text in shown], rotation=90)
+    texts = wrapped_labels([text for _, text in shown], 16, min(3, max(1, int(ems / 1.4))))
+    axes.set_xticks([x for x, _ in shown], texts, rotation=90, multialignment="right")
     return 0.06 * min(25, max(len(text) for _, text in shown))

@@ -8,19 +8,22 @@ from pathlib import Path
 from PIL.PngImagePlugin import PngInfo
 from pydantic import Field
 
+from padtone_engine.export.labels import file_names, numbered
+from padtone_engine.export.metadata import read_metadata
+from padtone_engine.spec.catalogue import catalogue_entry
 from padtone_engine.spec.errors import PadtoneError
 from padtone_engine.spec.frozen import Frozen
 from padtone_engine.spec.options import Condition, Options, parse_lora
 from padtone_engine.spec.prompt_sets import PROMPT_SETS
 from padtone_engine.spec.request import Weights
 from padtone_engine.spec.result import Result
-from padtone_engine.spec.wording import explicit_options, model_label
+from padtone_engine.spec.wording import explicit_options, file_name, model_label, model_parts
 from padtone_engine.workspace.files import png_bytes
 from padtone_engine.workspace.store import Workspace
 
 RECIPE_FORMAT = 1
 MAX_FILE_BYTES = 500 * 10**6
-_MARK = "padtone-recipe"
+RECIPE_MARK = "padtone-recipe"
 
 
 class Recipe(Frozen):
@@ -36,13 +39,9 @@ class Recipe(Frozen):
     def of(cls, columns: Sequence[Sequence[Result]]) -> "Recipe":
         first = columns[0][0]
         options = explicit_options(first).under(Condition())
-        loras = tuple(f"{Path(path).name}:{scale}" for path, scale in map(parse_lora, options.lora))
-        conditions = [column[0].options.condition for column in columns]
         return cls(
-            options=options.model_copy(update={"model": model_label(options.model), "lora": loras, "device": None}),
-            conditions=tuple(
-                one.model_copy(update={"mean_of": one.mean_of and Path(one.mean_of).name}) for one in conditions
-            ),
+            options=without_folders(options).model_copy(update={"device": None}),
+            conditions=conditions_without_folders([column[0].options.condition for column in columns]),
             rows=tuple((result.options.prompt, result.options.seed) for result in columns[0]),
             weights=first.request.weights,
             is_local=model_label(options.model) != options.model,
@@ -52,7 +51,7 @@ class Recipe(Frozen):
     def text(self) -> str:
         """Letters that PNG, PDF and SVG all store as they are."""
         packed = base64.urlsafe_b64encode(self.model_dump_json(exclude_defaults=True).encode())
-        return f"{_MARK}:{RECIPE_FORMAT}:{packed.decode()}"
+        return f"{RECIPE_MARK}:{RECIPE_FORMAT}:{packed.decode()}"
 
     def located(self, workspace: Workspace) -> tuple[Options, list[str]]:
         """The options with the paths that these weights last had in the workspace, and the files still to find."""
@@ -60,14 +59,27 @@ class Recipe(Frozen):
         models, loras = workspace.known_files()
         if self.is_local:
             options = options.model_copy(update={"model": models.get(self.weights.fingerprint, options.model)})
-            missing += [options.model] * (self.weights.fingerprint not in models)
-        hashes = [file for file, _ in self.weights.loras]
-        named = list(zip(hashes, map(parse_lora, options.lora), strict=False))
-        missing += [name for file, (name, _) in named if file not in loras]
+            missing += [] if self.weights.fingerprint in models else _local_parts(options.model)
+        given = [parse_lora(lora) for lora in options.lora]
+        # Many LoRAs have the same file name.
+        names, found = numbered([name for name, _ in given]), []
+        for (file, _), name, (_, scale) in zip(self.weights.loras, names, given, strict=False):
+            found.append(f"{loras.get(file, name)}:{scale}")
+            missing += [] if file in loras else [name]
         missing += [one.mean_of for one in self.conditions if one.mean_of and one.mean_of not in PROMPT_SETS]
-        return options.model_copy(
-            update={"lora": tuple(f"{loras.get(file, name)}:{scale}" for file, (name, scale) in named)}
-        ), missing
+        return options.model_copy(update={"lora": tuple(found)}), list(dict.fromkeys(missing))
+
+
+def without_folders(options: Options) -> Options:
+    loras = tuple(f"{file_name(path)}:{scale}" for path, scale in map(parse_lora, options.lora))
+    mean_of = options.mean_of and file_name(options.mean_of)
+    return options.model_copy(update={"model": model_label(options.model), "lora": loras, "mean_of": mean_of})
+
+
+def conditions_without_folders(conditions: Sequence[Condition]) -> tuple[Condition, ...]:
+    """Two files of one name stay two."""
+    names = file_names(one.mean_of for one in conditions if one.mean_of)
+    return tuple(one.model_copy(update={"mean_of": one.mean_of and names[one.mean_of]}) for one in conditions)
 
 
 def image_bytes(result: Result) -> bytes:
@@ -80,16 +92,22 @@ def read_recipe(path: Path) -> Recipe:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise PadtoneError(f"{path.name} is larger than the limit of {MAX_FILE_BYTES // 10**6} MB.")
-        found = re.search(rf"{_MARK}:(\d{{1,9}}):([\w=-]+)".encode(), path.read_bytes())
+        found = re.search(rf"{RECIPE_MARK}:(\d{{1,9}}):([\w=-]*)", read_metadata(path).description or "")
     except OSError as error:
         raise PadtoneError(f"Cannot read {path}: {error.strerror}.") from error
     if not found:
         raise PadtoneError(
-            f"{path.name} holds no recipe. Exported images and grids do, unless an editor has rewritten them."
+            f"{path.name} holds no recipe. Exported images and grids do, unless they were rewritten or damaged."
         )
     if int(found[1]) > RECIPE_FORMAT:
         raise PadtoneError(f"{path.name} was made by a newer Padtone. Upgrade to open it.")
     try:
         return Recipe.model_validate_json(base64.urlsafe_b64decode(found[2]))
-    except ValueError as error:
+    except (ValueError, PadtoneError) as error:
         raise PadtoneError(f"The recipe in {path.name} is damaged.") from error
+
+
+def _local_parts(model: str) -> list[str]:
+    """Those that are no hub id and no catalogue name. If there is none, a folder had such a name."""
+    parts = [part for part in model_parts(model) if "/" not in part]
+    return [part for part in parts if not catalogue_entry(part)] or parts[:1]

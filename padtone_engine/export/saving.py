@@ -1,17 +1,10 @@
-"""Turns matplotlib figures into files, with real text, and never overwrites one unasked."""
+"""Turns matplotlib figures into files' bytes, with real text."""
 
-import re
-import textwrap
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from io import BytesIO
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from unicodedata import east_asian_width
-
-from padtone_engine.spec.errors import PadtoneError
-from padtone_engine.workspace.files import write_atomically
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -29,26 +22,9 @@ _STYLE = {
 }
 
 
-def check_target(path: Path, suffixes: Sequence[str], *, force: bool) -> None:
-    try:
-        if path.suffix.lower() not in suffixes or path.is_dir():
-            raise PadtoneError(f"The output must be a {' or '.join(suffixes)} file, and {path} is none.")
-        if path.exists() and not force:
-            raise PadtoneError(f"{path} exists. Add --force to overwrite it.")
-    except OSError as error:
-        raise PadtoneError(f"Cannot write {path}: {error.strerror}.") from error
-
-
-def write_files(files: Mapping[Path, bytes], *, force: bool) -> None:
-    """If any of them exists, none is written."""
-    for path in files:
-        check_target(path, [path.suffix.lower()], force=force)
-    for path, content in files.items():
-        write_atomically(path, content)
-
-
-def page_paths(path: Path, pages: int) -> list[Path]:
-    return [path, *(path.with_stem(f"{path.stem}-{page}") for page in range(2, pages + 1))]
+def page_mark(page: int) -> str:
+    """In a file's metadata, it tells a figure's page from another file of the same name."""
+    return f"Padtone, page {page}"
 
 
 @contextmanager
@@ -77,16 +53,6 @@ def figure_bytes(figures: Sequence["Figure"], suffix: str, note: str = "") -> li
                 for figure in figures:
                     pdf.savefig(figure)
             return [files[0].getvalue()]
-        for figure, file in zip(figures, files, strict=True):
-            figure.savefig(file, format=kind, metadata={"Description": note})
+        for page, (figure, file) in enumerate(zip(figures, files, strict=True), 1):
+            figure.savefig(file, format=kind, metadata={"Description": note, "Source": page_mark(page)})
     return [file.getvalue() for file in files]
-
-
-def printable(text: str) -> str:
-    """XML cannot hold control characters."""
-    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f\ufffe\uffff]", " ", text)
-
-
-def wrapped(text: str, ems: float, most_lines: int = 12) -> str:
-    letter_ems = 1.0 if any(east_asian_width(letter) in "WF" for letter in text) else 0.64
-    return textwrap.fill(printable(text), max(4, int(ems / letter_ems)), max_lines=most_lines, placeholder="…")

@@ -1,8 +1,11 @@
 """Says in words what an experiment does, the same way in the window, the command line and figures."""
 
+import os
+import re
 import shlex
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
+from padtone_engine.spec.errors import PadtoneError
 from padtone_engine.spec.option_text import as_options
 from padtone_engine.spec.options import Condition, Intervention, Options, parse_lora
 from padtone_engine.spec.plan import chosen_rows
@@ -15,6 +18,8 @@ from padtone_engine.spec.tokens import POOLED, Selection, Tokens
 CLEAN_NAMES = {"empty": "empty prompt", "all-pads": "all pads"}
 _FILL_NAMES = {"zeros": "zeros", "mean": "the mean over a prompt set", "mask": "a mask"}
 _PAPER_NAMES = {"prompt": "Prompt only", "pads": "Pads only", "none": "Clean"}
+# A terminal acts on these, or XML and UTF-8 cannot hold them.
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
 def title(condition: Condition) -> str:
@@ -28,7 +33,7 @@ def subtitle(condition: Condition) -> str:
     """The sites and what stands in for the rows, which the title leaves out."""
     if not condition.interventions:
         return "untouched"
-    sites = " + ".join(map(_sites, condition.interventions))
+    sites = " + ".join(_sites(part, condition.mean_of) for part in condition.interventions)
     return sites if condition.padding is None else f"{sites} · {_padding(condition.padding)}"
 
 
@@ -57,7 +62,7 @@ def settings_summary(result: Result) -> list[str]:
 
 def describe_settings(options: Options, settings: Settings, weights: Weights, rows: int | None = None) -> list[str]:
     """The settings besides the prompt, seed and intervention. No folder's name is among them."""
-    loras = [f"LoRA {Path(path).stem} × {scale:g}" for path, scale in map(parse_lora, options.lora)]
+    loras = [f"LoRA {Path(file_name(path)).stem} × {scale:g}" for path, scale in map(parse_lora, options.lora)]
     facts = [
         f"{settings.width}×{settings.height}",
         f"{settings.steps} steps",
@@ -74,7 +79,26 @@ def describe_settings(options: Options, settings: Settings, weights: Weights, ro
 
 def model_label(model: str) -> str:
     """A model's name without the folders above it, which may hold the user's name."""
-    return "@".join(Path(part).name if Path(part).is_absolute() else part for part in model.split("@"))
+    return "@".join(file_name(part) if _is_path(part) else part for part in model_parts(model))
+
+
+def model_parts(model: str) -> list[str]:
+    """A single file has one base, as in `FILE@BASE`, and LaVi-Bridge has two. A path may itself hold an @."""
+    if "@" not in model or os.path.exists(model):  # noqa: PTH110
+        return [model]
+    if single := re.fullmatch(r"(.*\.safetensors)@(.+)", model, re.IGNORECASE | re.DOTALL):
+        return [single[1], *model_parts(single[2])]
+    return model.rsplit("@", 2) if model.count("@") > 1 else [model]
+
+
+def file_name(path: str) -> str:
+    """Without its folders, also where another system wrote the path."""
+    return PureWindowsPath(path).name or path
+
+
+def one_line(text: str) -> str:
+    """Line breaks and tabs become spaces, and other control characters are spelled out, as in `\\x1b`."""
+    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), re.sub(r"[\t-\r]+", " ", text))
 
 
 def duration(seconds: float) -> str:
@@ -110,7 +134,27 @@ def explicit_options(result: Result) -> Options:
 def command(options: Options) -> str:
     """The POSIX shell command that makes this image."""
     fields = {"model": "", "prompt": ""} | options.model_dump(exclude_none=True)
-    return shlex.join(["padtone", "generate", *as_options(fields), "--out", "image.png"])
+    return " ".join(map(_shell_word, ["padtone", "generate", *as_options(fields), "--out", "image.png"]))
+
+
+def _shell_word(word: str) -> str:
+    """In `$'...'` the shell turns octal escapes into bytes, so no control character is printed."""
+    if "\0" in word:
+        raise PadtoneError(f"No command can hold {word!r:.80}, since it has a NUL character.")
+    if not _CONTROL.search(word):
+        return shlex.quote(word)
+
+    def octal(found: re.Match[str]) -> str:
+        return "".join(f"\\{byte:03o}" for byte in found[0].encode(errors="surrogateescape"))
+
+    return "$'" + _CONTROL.sub(octal, re.sub(r"[\\']", r"\\\g<0>", word)) + "'"
+
+
+def _is_path(name: str) -> bool:
+    """Any other name is the catalogue's or the hub's, whose ids have no @ and at most three parts."""
+    path = PureWindowsPath(name)
+    is_typed_so = name.startswith((".", "~")) or name.lower().endswith(".safetensors") or "@" in name
+    return bool(path.anchor) or len(path.parts) > 3 or is_typed_so or os.path.exists(name)  # noqa: PTH110
 
 
 def _padding(padding: str) -> str:
@@ -135,8 +179,10 @@ def _action(part: Intervention) -> str:
     return f"{'mask' if part.fill == 'mask' and part.keep is None else part.direction} {part.span}"
 
 
-def _sites(part: Intervention) -> str:
+def _sites(part: Intervention, mean_of: str | None) -> str:
     source = f"“{part.swap}”" if part.swap is not None else part.fill or CLEAN_NAMES[part.clean]
+    if part.fill == "mean" and mean_of:
+        source = f"mean of {file_name(mean_of)}"
     if _action(part) == "clean":
         return source
     words = [

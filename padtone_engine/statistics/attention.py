@@ -8,9 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from padtone_engine.spec.attention import Attention, Floats
+from padtone_engine.spec.audit import FIFTHS
 from padtone_engine.spec.holdings import IN_PART, row_stand_ins
 from padtone_engine.spec.ranges import format_range, runs
 from padtone_engine.spec.result import Result
+from padtone_engine.spec.spans import select
 from padtone_engine.spec.tokens import Selection
 
 Scale = Literal["words", "all", "own"]
@@ -20,7 +22,6 @@ SCALE_NAMES: dict[Scale, str] = {
     "own": "Scaled to this map's own largest value",
 }
 Part = Literal["prompt", "start", "end", "pads"]
-_PAD_GROUPS = 5
 
 
 @dataclass(frozen=True)
@@ -77,8 +78,7 @@ class AttentionView:
     def name_of(self, rows: list[int]) -> str:
         if len(rows) == 1:
             return f"{rows[0]} {self.labels[rows[0]]}"
-        spans = ", ".join(map(format_range, runs(rows)))
-        return f"rows {spans if len(spans) <= 24 else f'{spans[:22]}…'}, summed"
+        return f"rows {', '.join(map(format_range, runs(rows)))}, summed"
 
     def map_of(self, rows: list[int]) -> Floats:
         """The probability of attending to any of the rows."""
@@ -96,17 +96,23 @@ class AttentionView:
     def sheet(self) -> list[tuple[str, list[int]]]:
         """Each prompt row, and the pads of each lane in fifths."""
         groups = [(self.name_of([row]), [row]) for row in np.flatnonzero(self.parts != "pads").tolist()]
-        for pads in runs(np.flatnonzero(self.parts == "pads").tolist()):
-            for rows in np.array_split(pads, min(_PAD_GROUPS, len(pads))):
-                held = {self.stand_ins.get(row) for row in rows.tolist()}
-                mark = "" if held == {None} else " (patched)" if None not in held else " (part patched)"
-                groups.append((f"pads {format_range(range(rows[0], rows[-1] + 1))}{mark}", rows.tolist()))
+        for rows in self._pad_fifths():
+            held = {self.stand_ins.get(row) for row in rows}
+            mark = "" if held == {None} else " (patched)" if None not in held else " (part patched)"
+            groups.append((f"pads {format_range(range(rows[0], rows[-1] + 1))}{mark}", rows))
         return sorted(groups, key=lambda group: group[1][0])
 
     def share_by_site(self, part: Part) -> Floats:
         """[block, step]"""
         summed: Floats = self.attention.shares[..., self.parts == part].sum(-1)
         return summed
+
+    def _pad_fifths(self) -> list[list[int]]:
+        """As the span `pads[0:20%]` and its like cut them. Of lanes that share rows, the longest prompt decides."""
+        tokens = self.result.tokens
+        lanes = {lane.first_row: lane for lane in sorted(tokens.lanes, key=lambda lane: lane.prompt_length)}
+        fifths = (self.rows_of(select(f"{lane.name}/{span}", tokens)) for lane in lanes.values() for span in FIFTHS)
+        return [rows for rows in fifths if rows]
 
     @cached_property
     def _peaks(self) -> Floats:

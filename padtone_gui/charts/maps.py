@@ -1,16 +1,18 @@
 """Heat maps, sheets of small maps and overlays, with their colour bar. Items are reused, so scrubbing is smooth."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pyqtgraph
 from PySide6.QtCore import QRectF, Qt, Signal
-from PySide6.QtGui import QColor, QFont, QFontMetrics, QPainter, QPaintEvent
+from PySide6.QtGui import QColor, QFont, QPainter, QPaintEvent
 from PySide6.QtWidgets import QVBoxLayout, QWidget
 
 from padtone_engine.export.charts import OVERLAY_OPACITY, Chart, Maps
 from padtone_gui.charts.canvas import Canvas
+from padtone_gui.charts.fitting import fitted
 from padtone_gui.theme import DIVERGING, VIRIDIS, theme_of
 from padtone_gui.widgets import spaced, tooltip
 
@@ -46,6 +48,7 @@ class MapsCanvas(Canvas):
             self._lay_out(chart, _NAME_PIXELS * has_names)
         font = QFont(self.font())
         font.setPointSizeF(0.85 * font.pointSizeF())
+        names = fitted(tuple(panel.name for panel in chart.panels), font, self._panel_pixels) if has_names else []
         for index, (picture, values, name) in enumerate(self._items):
             panel = chart.panels[index] if index < len(chart.panels) else None
             picture.setVisible(bool(panel and panel.under))
@@ -69,10 +72,7 @@ class MapsCanvas(Canvas):
             values.setBorder(theme_of(self).border)
             if has_names:
                 name.setFont(font)
-                name.setText(
-                    QFontMetrics(font).elidedText(panel.name, Qt.TextElideMode.ElideRight, self._panel_pixels),
-                    theme_of(self).text,
-                )
+                name.setText(names[index], theme_of(self).text)
                 name.setPos(frame.center().x(), frame.top())
 
     def point_at(self, x: float, y: float, *, clicked: bool) -> None:
@@ -123,21 +123,20 @@ class MapsCanvas(Canvas):
         self.plot.showAxis("left", bool(chart.y_ticks))
         if is_heat:
             longest = min(60, max(map(metrics.horizontalAdvance, chart.x_ticks))) + 4
-            every = math.ceil(min(longest, 26 if width <= 40 else 60) * width / pixels)
+            # A token's label starts with its row, which must stay whole.
+            least = max(metrics.horizontalAdvance(f"{text.partition(' ')[0]:.4}…") for text in chart.x_ticks) + 4
+            every = math.ceil(min(longest, least if width <= 40 else 60) * width / pixels)
             room = int(every * pixels / width) - 2
-            texts = [metrics.elidedText(text, Qt.TextElideMode.ElideRight, room) for text in chart.x_ticks]
+            across_ticks = self._ticks(chart.x_ticks, every, room)
             self.label_axis(
-                "bottom",
-                chart.x_label,
-                [(frame.left() + at + 0.5, texts[at]) for frame in self.frames for at in range(0, width, every)],
+                "bottom", chart.x_label, [(frame.left() + x, text) for frame in self.frames for x, text in across_ticks]
             )
-            rows = range(0, len(chart.y_ticks), math.ceil(16 * height / down))
-            self.label_axis(
-                "left",
-                chart.y_label,
-                [(at + 0.5, metrics.elidedText(chart.y_ticks[at], Qt.TextElideMode.ElideRight, 80)) for at in rows],
-            )
+            self.label_axis("left", chart.y_label, self._ticks(chart.y_ticks, math.ceil(16 * height / down), 80))
             self.plot.getAxis("left").setWidth(margin)
+
+    def _ticks(self, labels: Sequence[str], every: int, pixels: int) -> list[tuple[float, str]]:
+        texts = fitted(tuple(labels[::every]), self.font(), pixels)
+        return [(place * every + 0.5, text) for place, text in enumerate(texts)]
 
 
 class ColourBar(QWidget):

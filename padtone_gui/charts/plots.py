@@ -7,6 +7,7 @@ from PySide6.QtGui import QColor
 
 from padtone_engine.export.charts import Bars, Lines, Plot, Series, ink
 from padtone_gui.charts.canvas import Canvas
+from padtone_gui.charts.fitting import fitted
 from padtone_gui.theme import DARK, theme_of
 
 _REACH = 12  # pixels
@@ -54,10 +55,8 @@ class PlotCanvas(Canvas):
         if chart.rule is not None:
             plot.addLine(y=chart.rule, pen=pyqtgraph.mkPen(theme_of(self).muted, style=Qt.PenStyle.DashLine))
         room = max(10, (self.width() - 50) // max(len(chart.ticks), 1) - 3)
-        ticks = [
-            (x, self.fontMetrics().elidedText(" ".join(text.split()), Qt.TextElideMode.ElideRight, room))
-            for x, text in chart.ticks
-        ]
+        texts = fitted(tuple(text for _, text in chart.ticks), self.font(), room)
+        ticks = [(x, text) for (x, _), text in zip(chart.ticks, texts, strict=True)]
         self.label_axis("bottom", "", ticks or None)
         self.label_axis("left", "", None)
         plot.getAxis("left").setStyle(maxTickLevel=1)

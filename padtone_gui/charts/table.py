@@ -7,8 +7,8 @@ from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelInd
 from PySide6.QtGui import QKeyEvent, QKeySequence
 from PySide6.QtWidgets import QApplication, QTableView
 
-from padtone_engine.export.charts import Number, Table
-from padtone_engine.export.tables import cell_text, delimited
+from padtone_engine.export.charts import Number, Table, cell_text
+from padtone_engine.export.tables import delimited
 from padtone_gui.widgets import tooltip
 
 _Index = QModelIndex | QPersistentModelIndex

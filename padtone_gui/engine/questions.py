@@ -13,7 +13,8 @@ from padtone_engine.export.grid import Grid
 from padtone_engine.export.of_audit import example_columns
 from padtone_engine.export.pages import Part, part_bytes, report_page
 from padtone_engine.export.recipe import Recipe, image_bytes, read_recipe
-from padtone_engine.export.saving import page_paths, write_files
+from padtone_engine.export.recognising import later_pages
+from padtone_engine.export.writing import write_pages
 from padtone_engine.spec.attention import Attention
 from padtone_engine.spec.errors import PadtoneError
 from padtone_engine.spec.options import Condition, Options
@@ -124,28 +125,19 @@ def drawn(workspace: Path, part: Part, width: str, whole: bool = False) -> Drawn
 
 
 def save_part(workspace: Path, part: Part, width: str, path: Path) -> Path:
-    """The user has agreed to overwrite `path`, and no further page."""
-    first, *others = pages = _pages(workspace, part, path.suffix, width)
-    paths = page_paths(path, len(pages))[1:]
-    if taken := next((page for page in paths if page.exists()), None):
-        raise PadtoneError(f"This figure has several pages, and {taken.name} exists. Choose another name.")
-    write_files({path: first} | dict(zip(paths, others, strict=True)), force=True)
-    return path
+    return _save(path, _pages(workspace, part, path.suffix, width))
 
 
 def save_image(result: Result, path: Path) -> Path:
-    write_files({path: image_bytes(result)}, force=True)
-    return path
+    return _save(path, [image_bytes(result)])
 
 
 def save_study(study: Study, path: Path) -> Path:
-    write_files({path: study_text(study).encode()}, force=True)
-    return path
+    return _save(path, [study_text(study).encode()])
 
 
 def save_report(workspace: Path, name: str, path: Path) -> Path:
-    write_files({path: report_page(Ledger(Workspace(workspace), name))}, force=True)
-    return path
+    return _save(path, [report_page(Ledger(Workspace(workspace), name))])
 
 
 def disk_use(workspace: Path) -> dict[str, int]:
@@ -163,6 +155,13 @@ def delete_history(workspace: Path, options: Options | None) -> None:
 def delete_studies(workspace: Path, names: Sequence[str]) -> None:
     for name in names:
         upkeep.delete_study(Workspace(workspace), name)
+
+
+def _save(path: Path, pages: Sequence[bytes]) -> Path:
+    """If `path` exists, the user has agreed to replace it, and with it the figure whose first page it is."""
+    if (earlier := later_pages(path)) and not path.exists():
+        raise PadtoneError(f"{earlier[0].name} is a page of an earlier figure of this name. Choose another name.")
+    return write_pages(path, pages, force=True)[0]
 
 
 def _pages(workspace: Path, part: Part, suffix: str, width: str) -> list[bytes]:

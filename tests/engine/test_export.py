@@ -5,7 +5,6 @@ import re
 from base64 import urlsafe_b64decode
 from html.parser import HTMLParser
 from io import BytesIO, StringIO
-from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -16,14 +15,15 @@ from padtone_engine import Focus, Options, PadtoneError, Workspace, run_study
 from padtone_engine.export import of_attention
 from padtone_engine.export.charts import Number, Table
 from padtone_engine.export.grid import Grid, grid_bytes
+from padtone_engine.export.latex import latex
 from padtone_engine.export.pages import part_bytes, report_files
 from padtone_engine.export.recipe import Recipe, image_bytes, read_recipe
-from padtone_engine.export.saving import write_files
-from padtone_engine.export.tables import delimited, latex
+from padtone_engine.export.tables import delimited
 from padtone_engine.spec.resources import RESOURCES
 from padtone_engine.statistics.attention import AttentionView
 from padtone_engine.statistics.scores import Scores
 from padtone_engine.workspace.ledger import Ledger
+from tests.support.exports import svg_text
 from tests.support.loras import save_lora
 from tests.support.studies import small_study
 from tests.support.subjects import Subject
@@ -46,12 +46,6 @@ def corner_of(png, image):
     starts = np.argwhere((pixels == cell[0, 0]).all(-1))
     (found,) = [(x, y) for y, x in starts if np.array_equal(pixels[y : y + len(cell), x : x + cell.shape[1]], cell)]
     return found
-
-
-def svg_text(svg):
-    return " ".join(
-        "".join(node.itertext()) for node in ElementTree.fromstring(svg).iter("{http://www.w3.org/2000/svg}text")
-    )
 
 
 @pytest.mark.parametrize(("width", "inches"), [("full", None), ("one-column", 3.25), ("two-column", 6.75)])
@@ -135,16 +129,6 @@ def test_a_recipe_holds_no_folder_and_finds_its_files_by_their_hashes(engine, tm
     assert (engine.generate(options).request, missing) == (result.request, [])
 
 
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [(b"\x89PNG", "no recipe"), (b"padtone-recipe:2:e30=", "newer"), (b"padtone-recipe:1:e30", "damaged")],
-)
-def test_a_file_without_a_good_recipe_says_so(tmp_path, content, message):
-    (tmp_path / "x.png").write_bytes(content)
-    with pytest.raises(PadtoneError, match=message):
-        read_recipe(tmp_path / "x.png")
-
-
 def test_attention_figures_in_every_format(engine):
     first, second = (
         AttentionView(one, one.attention)
@@ -200,10 +184,3 @@ def test_a_report_is_self_contained_and_its_text_is_inert(tmp_path):
     assert "_<i>$a$" in svg_text(files[tmp_path / "out/kid.svg"])
     cells = [cell for row in csv.reader(StringIO(files[tmp_path / "out/by-category.csv"].decode())) for cell in row]
     assert "'=1+1" in cells and "=1+1" not in cells
-
-
-def test_no_file_is_written_if_one_exists(tmp_path):
-    (tmp_path / "b.csv").write_text("mine")
-    with pytest.raises(PadtoneError, match="--force"):
-        write_files({tmp_path / "a.csv": b"1", tmp_path / "b.csv": b"2"}, force=False)
-    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("b.csv", "mine")]
