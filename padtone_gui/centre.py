@@ -17,6 +17,7 @@ from padtone_gui.panels.inspector import Inspector
 from padtone_gui.panels.selection import SelectionPanel
 from padtone_gui.picture import Lens
 from padtone_gui.scoring import Scoring
+from padtone_gui.state.remarks import unpinned_remark
 from padtone_gui.strip.painting import Readings
 from padtone_gui.strip.readings import attention_readings, effect_readings
 from padtone_gui.tabs.attention import AttentionTab
@@ -80,7 +81,9 @@ class Centre(QTabWidget):
         selection.strip.previewed.connect(self._point_at)
 
     def open_entry(self, entry: HistoryEntry) -> None:
-        self._controller.become(self._controller.experiment.restoring(entry))
+        before = self._controller.experiment
+        restored = before.restoring(entry)
+        self._controller.become(restored, unpinned_remark(before, restored))
         if place := self._controller.board.locate(entry.options.condition, entry.options.seed):
             self.images.grid.choose(*place)
         self._open(entry.options, entry.key, None, "history")

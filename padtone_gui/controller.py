@@ -11,12 +11,14 @@ from PySide6.QtCore import QObject, Signal
 
 from padtone_engine.spec.errors import PadtoneError
 from padtone_engine.spec.result import GENERATING, Progress
+from padtone_engine.spec.row_ranges import Cover, RowRange, covers_in
 from padtone_gui.engine.messages import Check, Describe, Described, Event, Failed, Generate, Generated, Idle, Previewed
 from padtone_gui.engine.services import start_analyst, start_generator, start_reader, start_scorer
 from padtone_gui.engine.thread import EngineThread
 from padtone_gui.state.activity import Activity
 from padtone_gui.state.board import Board
 from padtone_gui.state.experiment import Experiment
+from padtone_gui.state.remarks import cleared_remark
 from padtone_gui.state.timeline import Timeline
 
 _OFFLINE = "HF_HUB_OFFLINE"
@@ -52,6 +54,7 @@ class Controller(QObject):
         self.reader, self.generator = EngineThread(start_reader), EngineThread(start_generator)
         self.scorer, self.analyst = EngineThread(start_scorer, eager=False), EngineThread(start_analyst, eager=False)
         self.attends = False  # attention is on show, so every image needs it
+        self.remark = ""  # what changed besides what the user asked for
         self.reader.happened.connect(self._on_reader_event)
         self.generator.happened.connect(self._on_generator_event)
         self._asked: Describe | None = None
@@ -75,6 +78,11 @@ class Controller(QObject):
             )
         return self._notice
 
+    @property
+    def covers(self) -> dict[RowRange, Cover]:
+        """What the rows that the grid's columns give by number hold in this prompt."""
+        return covers_in(self.experiment.conditions, self.described.tokens) if self.described else {}
+
     def start(self) -> None:
         for thread in self._threads:
             thread.start()
@@ -85,9 +93,12 @@ class Controller(QObject):
             thread.stop()
 
     def change(self, **changes: Any) -> None:
-        self.become(self.experiment.changed(**changes))
+        # Stepping through the list of models must not wipe the remark before it is read.
+        standing = self.remark if "model" in changes else ""
+        self.become(self.experiment.changed(**changes), cleared_remark(self.experiment, changes) or standing)
 
-    def become(self, experiment: Experiment) -> None:
+    def become(self, experiment: Experiment, remark: str = "") -> None:
+        self.remark = remark
         self.timeline.record(experiment)
         self._refresh(run=self.live)
 
@@ -98,10 +109,12 @@ class Controller(QObject):
         self._refresh()
 
     def undo(self) -> None:
+        self.remark = ""
         self.timeline.undo()
         self._refresh(run=self.live)
 
     def redo(self) -> None:
+        self.remark = ""
         self.timeline.redo()
         self._refresh(run=self.live)
 
@@ -174,6 +187,10 @@ class Controller(QObject):
         if notice:
             logging.getLogger(__name__).info("Notice: %s", notice.message)
         self.notice_changed.emit()
+
+    def dismiss(self) -> None:
+        self.remark = ""
+        self.notify(None)
 
     @property
     def _threads(self) -> tuple[EngineThread, ...]:

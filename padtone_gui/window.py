@@ -1,6 +1,5 @@
 """Puts the panels together, and remembers them between runs."""
 
-from contextlib import suppress
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -41,11 +40,14 @@ class Window(QMainWindow):
         self._settings = settings
         prefers_light = QGuiApplication.styleHints().colorScheme() == Qt.ColorScheme.Light
         apply_theme(LIGHT if settings.value("light", prefers_light, bool) else DARK)
-        experiment = Experiment()
-        with suppress(ValidationError, PadtoneError):
+        experiment, remark = Experiment(), ""
+        try:
             experiment = Experiment.model_validate_json(str(settings.value("experiment", "{}")))
+        except (ValidationError, PadtoneError):
+            remark = "The last experiment's settings could not be read, so this is the example."
         folder = typed_path(workspace or str(settings.value("workspace", default_folder()))).absolute()
         self.controller = Controller(experiment, folder, live=bool(settings.value("live", True, bool)))
+        self.controller.remark = remark
         watch = WorkspaceWatch(self.controller)
         self.lens = Lens()
         self.prompt_bar = PromptBar(self.controller)

@@ -7,16 +7,18 @@ from itertools import groupby
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from padtone_engine.models.adapter import Adapter, LaneSpec
 from padtone_engine.models.layout import Layout
 from padtone_engine.models.parts import Part
-from padtone_engine.models.preparing import NOWHERE
+from padtone_engine.models.preparing import NOWHERE, in_chat_template
 from padtone_engine.spec.errors import PadtoneError
 from padtone_engine.spec.options import Length, check_prompt
 from padtone_engine.spec.profile import Profile
 from padtone_engine.spec.tokens import Lane, Tokens
 
+BATCH = 1024  # prompts that are tokenized at once
 _REMEMBERED_LANES = 256
 
 
@@ -33,6 +35,8 @@ class Tokenizers:
         ]
         # A study asks for each prompt once per seed and condition.
         self._lane = lru_cache(_REMEMBERED_LANES)(self._cut_lane)
+        # A preview asks twice, and again after each edit of the study.
+        self.spare_rows = lru_cache(maxsize=1)(self._count_spare_rows)
         if missing := {spec.tokenizer for spec in self._lanes} - {"", *self.by_part}:
             raise PadtoneError(f"{layout.name} lacks its {' and '.join(sorted(missing))}.")
 
@@ -51,15 +55,30 @@ class Tokenizers:
 
     def count_misfits(self, prompts: Sequence[str], length: Length) -> tuple[int, int]:
         """How many prompts some lane truncates, and how many leave some lane no pads."""
-        spare = np.full(len(prompts), 0 if length == "prompt" else self._profile.max_length)
+        spare = self.spare_rows(tuple(prompts), length).min(axis=1)
+        return int((spare < 0).sum()), len(prompts) if length == "prompt" else int((spare <= 0).sum())
+
+    def _count_spare_rows(self, prompts: tuple[str, ...], length: Length) -> NDArray[np.int64]:
+        """For each prompt and lane, the rows that it leaves unused; negative if it is truncated.
+
+        This is many times quicker than `cut`. Prompts with equal counts have the same kind of token in every row.
+        """
+        columns = []
         for spec in self._lanes:
             if spec.rows and (tokenizer := self.by_part.get(spec.tokenizer)):
-                texts = ["".join(text for text, _ in self._family.prepare(tokenizer, prompt)) for prompt in prompts]
                 rows = self._length(spec, "", self._profile.max_length if length == "prompt" else length)
-                for start in range(0, len(texts), 1024):
-                    counts = tokenizer(texts[start : start + 1024], return_length=True, verbose=False).length
-                    spare[start : start + 1024] = np.minimum(spare[start : start + 1024], rows - np.array(counts))
-        return int((spare < 0).sum()), int((spare <= 0).sum())
+                # Once a template's last rows are cut off, it makes no difference how much more is.
+                least = -1 - self._count_tokens(tokenizer, [""])[0]
+                columns.append(np.maximum(rows - np.array(self._count_tokens(tokenizer, prompts), np.int64), least))
+        return np.stack(columns, axis=1)
+
+    def _count_tokens(self, tokenizer: Any, prompts: Sequence[str]) -> list[int]:
+        counts = []
+        for start in range(0, len(prompts), BATCH):
+            pieces = (self._family.prepare(tokenizer, prompt) for prompt in prompts[start : start + BATCH])
+            texts = ["".join([text for text, _ in own]) for own in pieces]
+            counts += tokenizer(texts, return_length=True, return_attention_mask=False, verbose=False).length
+        return counts
 
     def _tokens(self, prompt: str, lengths: list[int]) -> Tokens:
         rows: list[Lane] = []
@@ -157,4 +176,18 @@ def _load(part: Part, family: type[Adapter]) -> Any:
         raise PadtoneError(
             f"The tokenizer in {part.path} pads or truncates on the left, which Padtone does not support."
         )
+    if family.prepare is in_chat_template:
+        _check_chat_template(tokenizer, part)
     return tokenizer
+
+
+def _check_chat_template(tokenizer: Any, part: Part) -> None:
+    if not tokenizer.chat_template:
+        raise PadtoneError(
+            f"The tokenizer lacks its chat_template.jinja, which this model wraps every prompt in. "
+            f"Copy that file from the model's repository into {part.path}."
+        )
+    try:
+        in_chat_template(tokenizer, "")
+    except Exception as error:  # a template is a program, and may raise anything
+        raise PadtoneError(f"Cannot put a prompt in the chat_template.jinja of {part.path}: {error}") from error

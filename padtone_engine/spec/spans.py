@@ -1,7 +1,7 @@
 """The span language: text to positions, and positions back to text."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from fractions import Fraction
 
@@ -30,25 +30,23 @@ _WORD_EDGE = rf"(?:(?<!{_LETTER})|(?!{_LETTER}))"
 
 def select(span: str, tokens: Tokens, *, strict: bool = False) -> Selection:
     """The positions that `span` names. If `strict`, naming pads where there are none is an error."""
-    if len(span) > MAX_SPAN_CHARACTERS:
-        raise SpanError(f"The span has {len(span):,} characters; the limit is {MAX_SPAN_CHARACTERS:,}.")
-    if not span.strip():
-        raise SpanError("The span is empty. To select nothing, write none.")
     selection: set[Position] = set()
-    start, end = 0, len(span.rstrip())
-    while start < end:
-        part = _PART.match(span, start)
-        if not part:
-            raise SpanError(
-                f"Cannot read the span at {span[start:].strip()!r:.80}. Its parts are prompt, pads, all, none, bos, "
-                'eos, pooled, 7, 3:9, pads[0:5], pads[0:20%] or words in double quotes: "red car".'
-            )
+    for part in _parts(span):
         positions = list(_select_part(part, tokens))
         if strict and not positions and (part["name"] or "").lower() != "none":
             raise AbsentError(f"{part[0].strip(' ,')} selects nothing in this prompt.")
         selection.update(positions)
-        start = part.end()
     return frozenset(selection)
+
+
+def numbered_parts(span: str) -> list[str]:
+    """The parts that give rows by number, such as `3:9` and `t5/7`."""
+    return ["".join(part[0].split()).strip(",").lower() for part in _parts(span) if part["range"]]
+
+
+def word_patterns(span: str) -> list[regex.Pattern[str]]:
+    """For each quoted part, the pattern that finds it in a prompt."""
+    return [_word_pattern(part["quoted"]) for part in _parts(span) if part["quoted"]]
 
 
 def exact_span(selection: Selection) -> str:
@@ -63,27 +61,30 @@ def exact_span(selection: Selection) -> str:
 
 
 def readable_span(selection: Selection, tokens: Tokens) -> str:
-    """A span for `selection` that prefers names and words, which keep their meaning in another prompt."""
+    """A span that says what `selection` covers, so that it keeps its meaning in another prompt or model.
+
+    Row numbers are left only for what has no name: part of a word, one occurrence of several, a chat template's rows.
+    """
     parts, rest = [], selection
 
     def take(part: str) -> None:
         nonlocal rest
         with suppress(SpanError):
-            if (named := select(part, tokens)) and named <= rest:
+            if rest and (named := select(part, tokens)) <= selection and named & rest:
                 parts.append(part)
                 rest -= named
 
-    take("all")
     # What holds in every lane is said once, and only the rest lane by lane.
     scopes = [("", lane) for lane in tokens.lanes] + [(f"{lane.name}/", lane) for lane in tokens.lanes]
+    # In another prompt, `all` and `prompt` would add the words or pads that this one lacks.
+    if any(word_rows(lane) and lane.pads for lane in tokens.lanes):
+        take("all")
     for prefix, lane in scopes:
-        take(prefix + "prompt")
-        take(prefix + "pads")
-        for run in runs(lane.rows_in(rest)):
-            if len(run) == 1 and run.start in (lane.bos, lane.eos):
-                take(prefix + ("bos" if run.start == lane.bos else "eos"))
-            elif run.stop <= lane.prompt_length and not any(map(lane.is_special, run)):
-                take(prefix + json.dumps(words_of(run, lane, tokens.prompt), ensure_ascii=False))
+        if word_rows(lane):
+            take(prefix + "prompt")
+    for prefix, lane in scopes:
+        for name in _names_for(lane.rows_in(selection), lane, tokens.prompt):
+            take(prefix + name)
     for prefix, lane in scopes:
         for run in runs(row + (0 if prefix else lane.first_row) for row in lane.rows_in(rest)):
             take(prefix + format_range(run))
@@ -91,10 +92,60 @@ def readable_span(selection: Selection, tokens: Tokens) -> str:
     return ",".join(parts) or "none"
 
 
+def word_rows(lane: Lane) -> list[int]:
+    return [row for row in range(lane.prompt_length) if not lane.is_special(row)]
+
+
+def pad_slices(rows: Iterable[int], lane: Lane) -> list[slice]:
+    """The runs of pads among `rows`, counted from the first pad. Several pads up to the last are an open slice."""
+    return [
+        slice(run.start, None if run.stop == len(lane.pads) and len(run) > 1 else run.stop)
+        for run in runs(row - lane.prompt_length for row in rows if row in lane.pads)
+    ]
+
+
 def words_of(rows: Iterable[int], lane: Lane, prompt: str) -> str:
     """The stretch of the prompt that `rows` cover."""
     covered = [lane.characters[row] for row in rows if row < lane.prompt_length and not lane.is_special(row)]
     return prompt[covered[0][0] : covered[-1][1]].strip() if covered else ""
+
+
+def _parts(span: str) -> Iterator[regex.Match[str]]:
+    if len(span) > MAX_SPAN_CHARACTERS:
+        raise SpanError(f"The span has {len(span):,} characters; the limit is {MAX_SPAN_CHARACTERS:,}.")
+    if not span.strip():
+        raise SpanError("The span is empty. To select nothing, write none.")
+    start, end = 0, len(span.rstrip())
+    while start < end:
+        part = _PART.match(span, start)
+        if not part:
+            raise SpanError(
+                f"Cannot read the span at {span[start:].strip()!r:.80}. Its parts are prompt, pads, all, none, bos, "
+                'eos, pooled, 7, 3:9, pads[0:5], pads[0:20%] or words in double quotes: "red car".'
+            )
+        yield part
+        start = part.end()
+
+
+def _names_for(rows: list[int], lane: Lane, prompt: str) -> Iterator[str]:
+    """Parts that may name some of `rows`, the better ones first. Each may select other rows as well."""
+    if lane.bos in rows:
+        yield "bos"
+    for run in runs(set(rows).intersection(word_rows(lane))):
+        words = words_of(run, lane, prompt).split()
+        # A run may begin or end in the middle of a word.
+        for phrase in (words, words[1:], words[:-1], words[1:-1]):
+            if phrase:
+                yield json.dumps(" ".join(phrase), ensure_ascii=False)
+    if lane.eos in rows:
+        yield "eos"
+    for pads in pad_slices(rows, lane):
+        if lane.pads[pads] == lane.pads:
+            yield "pads"
+        if pads.stop is None:
+            yield f"pads[{pads.start}:]"
+        else:
+            yield f"pads[{format_range(range(pads.start, pads.stop))}]"
 
 
 def _select_part(part: regex.Match[str], tokens: Tokens) -> Iterable[Position]:
@@ -150,15 +201,18 @@ def _slice_pads(bounds: str, lane: Lane) -> range:
     return lane.pads[chosen.start : chosen.stop]
 
 
-def _select_words(quoted: str, lanes: list[Lane], prompt: str) -> list[Position]:
+def _word_pattern(quoted: str) -> regex.Pattern[str]:
     try:
         words = json.loads(quoted, strict=False).split()
     except json.JSONDecodeError as error:
         raise SpanError(f"Cannot read {quoted:.80}: {error.msg}. Quoted text takes JSON's escapes.") from None
     if not words:
         raise SpanError("The quotes in the span hold no word.")
-    pattern = _WORD_EDGE + r"\s+".join(map(regex.escape, words)) + _WORD_EDGE
-    matches = regex.finditer(pattern, prompt, regex.IGNORECASE, overlapped=True)
+    return regex.compile(_WORD_EDGE + r"\s+".join(map(regex.escape, words)) + _WORD_EDGE, regex.IGNORECASE)
+
+
+def _select_words(quoted: str, lanes: list[Lane], prompt: str) -> list[Position]:
+    matches = _word_pattern(quoted).finditer(prompt, overlapped=True)
     found = {character for match in matches for character in range(*match.span()) if not prompt[character].isspace()}
     if not found:
         raise AbsentError(f"{quoted:.80} is not in the prompt as a whole word.")

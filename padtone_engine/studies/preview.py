@@ -1,19 +1,25 @@
 """What a study will take, and its mistakes, found before any work and without the models' weights."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from statistics import median
 
-from padtone_engine.models.checkpoint import open_checkpoint
+import numpy as np
+
+from padtone_engine.models.checkpoint import Checkpoint, open_checkpoint
+from padtone_engine.models.tokenizing import BATCH
 from padtone_engine.spec.errors import AbsentError, PadtoneError
 from padtone_engine.spec.notes import settings_notes, span_notes
-from padtone_engine.spec.options import Condition, parse_lora
+from padtone_engine.spec.options import Condition, Options, parse_lora
 from padtone_engine.spec.prompt_files import Prompt
 from padtone_engine.spec.request import Request, Settings
 from padtone_engine.spec.result import Provenance
+from padtone_engine.spec.row_ranges import RowRange, Survey, cover_of, range_warnings, row_ranges, shared_opening
 from padtone_engine.spec.scorers import MINI_CLIP, NONE, choose_scorers
-from padtone_engine.spec.spans import select
+from padtone_engine.spec.spans import select, word_patterns
 from padtone_engine.spec.study import MAX_CONDITIONS, Study, Variant
 from padtone_engine.spec.sweep import Sweep, SweepPlan, plan_sweep
 from padtone_engine.spec.tokens import Tokens
@@ -36,7 +42,12 @@ class Preview:
     disk_bytes: int
     downloads: tuple[str, ...]  # the models that are not here, and the scorers that may not be
     examples: tuple[Prompt, ...]
-    notes: tuple[str, ...]
+    surveys: dict[RowRange, Survey]  # what the rows that are given by number hold
+    remarks: tuple[str, ...]  # on the settings and spans, as for an image of the first prompt
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return *range_warnings(self.surveys), *self.remarks
 
     @property
     def prompt_summary(self) -> str:
@@ -70,7 +81,7 @@ def check_study(study: Study, prompts: Sequence[Prompt]) -> list[Settings]:
 
 def preview_study(study: Study, workspace: Workspace) -> Preview:
     prompts = study.read_prompts()
-    settings, texts = check_study(study, prompts), [one.prompt for one in prompts]
+    settings, texts = check_study(study, prompts), tuple(one.prompt for one in prompts)
     checkpoints = [open_checkpoint(variant.options.model) for variant in study.variants]
     misfits = [checkpoint.tokenizers.count_misfits(texts, study.length) for checkpoint in dict.fromkeys(checkpoints)]
     each = study.images(len(prompts)) // len(settings)
@@ -89,7 +100,8 @@ def preview_study(study: Study, workspace: Workspace) -> Preview:
             )
         ),
         examples=tuple(prompts[:100]),
-        notes=tuple(dict.fromkeys(note for variant in study.variants for note in _notes(study, variant, prompts[0]))),
+        surveys=_survey_ranges(study, texts),
+        remarks=tuple(dict.fromkeys(note for variant in study.variants for note in _notes(study, variant, prompts[0]))),
     )
 
 
@@ -104,19 +116,64 @@ def _check_variant(study: Study, variant: Variant, prompts: Sequence[Prompt]) ->
             raise PadtoneError(f"There is no LoRA at {path}.")
     settings = checkpoint.plan(variant.options).settings
     for condition in study.arms:
-        options = variant.options.under(condition)
-        for prompt in prompts:
-            try:
-                require_spans(condition, checkpoint.plan(options.model_copy(update={"prompt": prompt.prompt})).tokens)
-                break
-            except AbsentError as error:
-                if prompt is prompts[-1]:
-                    raise PadtoneError(
-                        f"No prompt suits the condition {condition.label!r} on {variant.label}: {error}"
-                    ) from None
-            except PadtoneError as error:
-                raise PadtoneError(f"In the condition {condition.label!r} on {variant.label}: {error}") from None
+        try:
+            _require_a_prompt(checkpoint, variant.options.under(condition), prompts)
+        except AbsentError as error:
+            raise PadtoneError(
+                f"No prompt suits the condition {condition.label!r} on {variant.label}: {error}"
+            ) from None
+        except PadtoneError as error:
+            raise PadtoneError(f"In the condition {condition.label!r} on {variant.label}: {error}") from None
     return settings
+
+
+def _require_a_prompt(checkpoint: Checkpoint, options: Options, prompts: Sequence[Prompt]) -> None:
+    """If no prompt has what the spans name, raises the error of the last one that was tried."""
+    for prompt in chain([prompts[0].prompt], _unlike_prompts(checkpoint, options, prompts)):
+        try:
+            require_spans(options, checkpoint.plan(options.model_copy(update={"prompt": prompt})).tokens)
+            return
+        except AbsentError as error:
+            absence = error
+    raise absence
+
+
+def _unlike_prompts(checkpoint: Checkpoint, options: Options, prompts: Sequence[Prompt]) -> Iterator[str]:
+    """The prompts that have the quoted words, without those where the spans must fare as in an earlier one."""
+    patterns = [pattern for part in options.interventions for pattern in word_patterns(part.span or "")]
+    spare_rows, seen = checkpoint.tokenizers.spare_rows, set[bytes]()
+    for start in range(0, len(prompts), BATCH):
+        batch = (one.prompt for one in prompts[start : start + BATCH])
+        texts = tuple(text for text in batch if all(pattern.search(text) for pattern in patterns))
+        shapes = spare_rows(texts, options.length)
+        if (shapes < 0).any():
+            for pattern in patterns:
+                # A word survives truncation if the text before it leaves a row.
+                before = tuple(pattern.split(text, maxsplit=1)[0].rstrip() for text in texts)
+                shapes = np.hstack([shapes, np.minimum(spare_rows(before, options.length), 1)])
+        for text, shape in zip(texts, shapes, strict=True):
+            if shape.tobytes() not in seen:
+                seen.add(shape.tobytes())
+                yield text
+
+
+def _survey_ranges(study: Study, texts: tuple[str, ...]) -> dict[RowRange, Survey]:
+    surveys: dict[RowRange, Survey] = {rows: {} for rows in row_ranges(study.arms)}
+    if not surveys:
+        return surveys
+    # A study that has LoRA scales has several variants of each model, with the same tokens.
+    models = study.model_copy(update={"lora_scales": ()}).variants
+    opening = shared_opening(texts)
+    for model in models:
+        tokenizers = open_checkpoint(model.options.model).tokenizers
+        _, firsts, counts = np.unique(
+            tokenizers.spare_rows(texts, study.length), axis=0, return_index=True, return_counts=True
+        )
+        for first, count in zip(firsts, counts.tolist(), strict=True):
+            tokens = tokenizers.cut(texts[first], study.length)
+            for rows, survey in surveys.items():
+                survey.setdefault(model.label, Counter())[cover_of(rows, tokens, opening)] += count
+    return surveys
 
 
 def _notes(study: Study, variant: Variant, prompt: Prompt) -> Iterator[str]:

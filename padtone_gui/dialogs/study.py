@@ -20,8 +20,9 @@ from PySide6.QtWidgets import (
 
 from padtone_engine.spec.catalogue import list_models
 from padtone_engine.spec.errors import PadtoneError
-from padtone_engine.spec.options import parse_length
+from padtone_engine.spec.options import Options, parse_length
 from padtone_engine.spec.prompt_sets import PROMPT_SETS
+from padtone_engine.spec.row_ranges import Cover, RowRange, range_warnings
 from padtone_engine.spec.scorers import DINOV2, INCEPTION, MINI_CLIP, NONE, OPENAI_CLIP
 from padtone_engine.spec.study import NamedCondition, Study
 from padtone_engine.spec.study_files import PRESETS, read_study
@@ -33,6 +34,7 @@ from padtone_gui.dialogs.files import ask_prompt_file
 from padtone_gui.engine import questions
 from padtone_gui.engine.errand import Errand
 from padtone_gui.state.examples import named_columns
+from padtone_gui.state.remarks import settings_in_words
 from padtone_gui.widgets import Picker, button, dropped_file, entry, in_a_row, label, named, spinner
 
 _PRESETS = {
@@ -60,16 +62,14 @@ class StudyDialog(QDialog):
     def __init__(self, controller: Controller, exporter: Exporter, parent: QWidget) -> None:
         super().__init__(parent)
         self._controller, self._exporter = controller, exporter
-        self._base: Study | None = None  # has what the dialog does not show
+        self._base: Study | None = None  # has the settings that the dialog has no field for
+        self._in_grid: dict[RowRange, Cover] = {}  # what numbered rows held when they were taken from the grid
 
     def start_new(self, prompts: Path | None = None) -> None:
         experiment = self._controller.experiment
-        try:
-            settings = Study.like(
-                experiment.full_options(0), scorer=experiment.scorer, prompts=prompts and str(prompts)
-            )
-        except PadtoneError:
-            settings = Study.model_validate({"model": experiment.model, "prompts": prompts and str(prompts)})
+        # Not validated, so that the preview names a wrong setting and the others are kept.
+        options = Options.model_construct(**dict(experiment))
+        settings = Study.like(options, scorer=experiment.scorer, prompts=prompts and str(prompts))
         self.edit(
             settings.model_copy(
                 update={"name": prompts.stem[:100] if prompts else f"study of {model_label(experiment.model):.100}"}
@@ -82,7 +82,7 @@ class StudyDialog(QDialog):
     def edit(self, study: Study) -> None:
         if self._base is None:
             self._build()
-        self._base = study
+        self._base, self._in_grid = study, {}
         self.name.setText(study.name)
         self.preset.show_value(study.preset)
         self.models.clear()
@@ -102,6 +102,8 @@ class StudyDialog(QDialog):
         ):
             picker.offer({None: "The model's usual"} | {name: name for name in (*usual, NONE, chosen) if name})
             picker.show_value(chosen)
+        self.carried.setText(settings_in_words(study, ("alpha", "device", "dtype", "quantize")))
+        self._form.setRowVisible(self.carried, bool(self.carried.text()))
         self.conditions.show_conditions(study.conditions)
         self.show()
         self.raise_()
@@ -154,10 +156,15 @@ class StudyDialog(QDialog):
         )
         self.first.setSpecialValueText("all")
         self.fields = {name: entry(text, hint="default") for name, text in _FIELDS.items()}
-        self.conditions, self.loras = ConditionsTable(), button("", "Choose LoRAs; cancel for none", self._choose_loras)
+        self.conditions, self.loras = ConditionsTable(), QPushButton(autoDefault=False)
+        self.loras.setMenu(QMenu(self.loras))
+        self.loras.menu().addAction("Choose…", self._choose_loras)
+        self.loras.menu().addAction("None", partial(self._use_loras, ()))
+        self.carried, self.notes = label(wrap=True), label(style="note", wrap=True)
         self.summary, self.cost, self.problem = label(style="muted"), label(wrap=True), label(style="note", wrap=True)
         self.start = button("Start", "Run it in this workspace; it can be paused and resumed", self._start)
         self.start.setObjectName("primary")
+        self.use_grid = button("Use the grid's", "Take the grid's columns", self._use_grid)
         add = QPushButton("Add ▾", autoDefault=False)
         add.setMenu(menu := QMenu(add))
         for model in list_models():
@@ -202,6 +209,7 @@ class StudyDialog(QDialog):
             )
         form.addRow("LoRAs", in_a_row(self.loras, label("Scales"), self.scales))
         form.addRow("Scorer", in_a_row(self.scorer, label("KID on"), self.kid, stretching=self.scorer))
+        form.addRow("Also", self.carried)
         right = QVBoxLayout()
         right.addWidget(self.summary)
         right.addWidget(self.examples)
@@ -214,12 +222,12 @@ class StudyDialog(QDialog):
             in_a_row(
                 label("CONDITIONS", "heading"),
                 None,
-                button("Use the grid's", "Take the grid's columns", self._use_grid),
+                self.use_grid,
                 button("Add", "Add a condition", lambda: self.conditions.add(NamedCondition(replace="pads"))),
                 button("Remove", "Remove the chosen condition", self.conditions.remove_current),
             )
         )
-        for part in (self.conditions, self.problem, self.cost):
+        for part in (self.conditions, self.problem, self.notes, self.cost):
             layout.addWidget(part, part is self.conditions)
         self.save = button(
             "Save as file…", "A TOML file for `padtone study`", lambda: self._exporter.study(self.study())
@@ -281,6 +289,7 @@ class StudyDialog(QDialog):
     def _use_grid(self) -> None:
         try:
             self.conditions.show_conditions(named_columns(self._controller.experiment))
+            self._in_grid = self._controller.covers
             self.preset.show_value(None)
         except PadtoneError as error:
             self._show_problem(str(error))
@@ -296,12 +305,16 @@ class StudyDialog(QDialog):
 
     def _choose_loras(self) -> None:
         files, _ = QFileDialog.getOpenFileNames(self, "Choose LoRAs", filter="LoRAs (*.safetensors *.bin *.pt)")
-        self._show_loras(tuple(f"{file}:1.0" for file in files))
+        if files:
+            self._use_loras(tuple(f"{file}:1.0" for file in files))
+
+    def _use_loras(self, loras: tuple[str, ...]) -> None:
+        self._show_loras(loras)
         self._changed()
 
     def _show_loras(self, loras: tuple[str, ...]) -> None:
         self._loras = loras
-        self.loras.setText(f"{', '.join(Path(lora).name for lora in loras).replace('&', '&&') or 'none':.30}…")
+        self.loras.setText(f"{', '.join(Path(lora).name for lora in loras).replace('&', '&&') or 'none':.30} ▾")
 
     def _changed(self) -> None:
         self._previewing.cancel()
@@ -318,6 +331,7 @@ class StudyDialog(QDialog):
     def _show_problem(self, problem: str) -> None:
         self.problem.setText(problem)
         self.problem.setVisible(bool(problem))
+        self.notes.hide()
         self.cost.setText("")
         for part in (self.start, self.save, self.examples, self.summary):
             part.setEnabled(False)
@@ -336,10 +350,13 @@ class StudyDialog(QDialog):
                 for one in preview.examples
             ]
         )
-        self.cost.setText(
-            " ".join([*preview.notes, f"{preview.cost}."])
-            + f" Starting downloads {', '.join(preview.downloads)} if not here." * bool(preview.downloads)
-        )
+        notes = [*range_warnings(preview.surveys, self._in_grid), *preview.remarks]
+        self.notes.setText(" ".join(notes))
+        self.notes.setVisible(bool(notes))
+        cost = f"{preview.cost}."
+        if preview.downloads:
+            cost += f" Starting downloads {', '.join(preview.downloads)} if not here."
+        self.cost.setText(cost)
         for part in (self.start, self.save, self.examples, self.summary):
             part.setEnabled(True)
 

@@ -91,8 +91,11 @@ class ModelSettings(Card):
             return
         profile = described.profile
         guidance = profile.guidance if experiment.guidance is None else experiment.guidance
-        self._form.setRowVisible(self.negative, profile.guidance is not None and profile.negative_branch != "never")
-        self.negative.setEnabled(profile.is_guided(guidance))
+        # A negative prompt outlasts a change of model, so it stays in view and can be removed.
+        has_negative = experiment.negative is not None
+        takes_negative = profile.guidance is not None and profile.negative_branch != "never"
+        self._form.setRowVisible(self.negative, has_negative or takes_negative)
+        self.negative.setEnabled(has_negative or profile.is_guided(guidance))
         self._form.setRowVisible(self._alpha_row, profile.alpha is not None)
         alpha = (profile.alpha or 0) if experiment.alpha is None else experiment.alpha
         with QSignalBlocker(self.alpha):

@@ -93,7 +93,7 @@ class PromptBar(QWidget):
         if entry is None:
             return
         for example in entry.examples:
-            menu.addAction(example, partial(self._controller.change, prompt=example, span=""))
+            menu.addAction(example, partial(self._controller.change, prompt=example))
         lines = [f"{kind}: {', '.join(words.split())}" for kind, words in entry.words.items()]
         words = label("\n".join([f"{entry.summary}.", "", "It knows only these words:", *lines]), "muted")
         words.setContentsMargins(20, 8, 20, 10)

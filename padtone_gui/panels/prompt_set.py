@@ -1,6 +1,7 @@
-"""Chooses the prompts of the examples and the audit."""
+"""Chooses the prompts of the examples and the audit, or those of the mean."""
 
 from pathlib import Path
+from typing import Literal
 
 from padtone_engine.spec.prompt_sets import PROMPT_SETS
 from padtone_gui.controller import Controller
@@ -8,24 +9,28 @@ from padtone_gui.dialogs.files import ask_prompt_file
 from padtone_gui.widgets import Picker
 
 _FILE = "?file"
+_NAMES_AND_TIPS = {
+    "prompt_set": ("Prompts", "The prompts of the examples and the audit. Choose some that the model can draw."),
+    "mean_of": ("Mean of", "The prompts to average"),
+}
 
 
 class PromptSetPicker(Picker):
-    def __init__(self, controller: Controller) -> None:
-        super().__init__("Prompts", "The prompts of the examples and the audit. Choose some that the model can draw.")
-        self._controller = controller
+    def __init__(self, controller: Controller, setting: Literal["prompt_set", "mean_of"] = "prompt_set") -> None:
+        super().__init__(*_NAMES_AND_TIPS[setting])
+        self._controller, self._setting = controller, setting
         self.picked.connect(self._pick)
         controller.changed.connect(self._refresh)
 
     def _pick(self, source: str | None) -> None:
         if source != _FILE:
-            self._controller.change(prompt_set=source)
+            self._controller.change(**{self._setting: source})
         elif path := ask_prompt_file(self):
-            self._controller.change(prompt_set=str(path))
+            self._controller.change(**{self._setting: str(path)})
         self._refresh()
 
     def _refresh(self) -> None:
-        chosen = self._controller.experiment.prompt_set
+        chosen = getattr(self._controller.experiment, self._setting)
         self.offer(
             {None: "Usual prompts"}
             | {name: Path(name).name for name in (*PROMPT_SETS, chosen) if name}

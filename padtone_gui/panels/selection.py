@@ -8,6 +8,7 @@ from padtone_engine.spec.errors import PadtoneError
 from padtone_engine.spec.holdings import pooled_source, row_stand_ins
 from padtone_engine.spec.notes import prompt_notes, span_notes
 from padtone_engine.spec.plan import cleaned_positions, plan_patch
+from padtone_engine.spec.row_ranges import covers_in, range_note
 from padtone_engine.spec.spans import readable_span, select
 from padtone_engine.spec.tokens import Selection
 from padtone_engine.spec.wording import sentence, stand_in
@@ -31,7 +32,6 @@ class SelectionPanel(Card):
         self.strip.chosen.connect(self._choose)
         self.strip.escaped.connect(controller.cancel)
         self.sentence, self.notes, self.legend = Line(), Line("note"), Line("muted")
-        self.legend.hide()
         self.span = Field("Span", SPAN_HELP)
         self.span.setPlaceholderText("or type a span")
         self.span.setFixedWidth(130)
@@ -53,7 +53,6 @@ class SelectionPanel(Card):
         texts = spaced(QVBoxLayout(), 0)
         texts.addWidget(self.sentence)
         texts.addWidget(self.notes)
-        texts.addWidget(self.legend)
         row = QHBoxLayout()
         row.addLayout(texts, 1)
         row.addWidget(self.link)
@@ -67,13 +66,13 @@ class SelectionPanel(Card):
         layout = spaced(QVBoxLayout(self), 0)
         layout.setContentsMargins(10, 6, 10, 6)
         layout.addWidget(self.strip)
+        layout.addWidget(self.legend)  # even when it is empty, so that the grid does not jump as bars come and go
         layout.addLayout(row)
         controller.changed.connect(self._refresh)
 
     def show_readings(self, readings: Readings, legend: str) -> None:
         self.strip.show_readings(readings)
         self.legend.say(legend)
-        self.legend.setVisible(bool(legend))
 
     def invert(self) -> None:
         if self.strip.tokens:
@@ -109,7 +108,9 @@ class SelectionPanel(Card):
         marks, notes, said = Marks(clean=experiment.clean), [], ""
         if described:
             tokens, steps = described.tokens, experiment.steps or described.profile.steps
-            notes = prompt_notes(experiment.model, tokens)
+            notes = prompt_notes(experiment.model, tokens) + self._controller.board.notes
+            if covers := covers_in(experiment.changed(span=span).conditions, tokens):
+                notes.insert(0, range_note(covers))
             try:
                 other = stand_in(experiment.intervention_for("none"))
                 verb = f"replace them with {other}" if experiment.direction == "replace" else "keep only those"
@@ -125,7 +126,8 @@ class SelectionPanel(Card):
                     said = sentence(condition, tokens) + "; then … (select more, or Esc)" * (not span)
             except PadtoneError as error:
                 notes.insert(0, str(error))
-        placeholder = "No tokens to show" if self._controller.notice else "Reading the tokenizer…"
+        notice = self._controller.notice
+        placeholder = notice.message if notice else "Reading the tokenizer…"
         self.strip.show_tokens(described.tokens if described else None, marks, placeholder)
         self.link.setVisible(len(self.strip.lanes) > 1)
         self.sentence.say(said)

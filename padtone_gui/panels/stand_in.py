@@ -1,14 +1,12 @@
 """What takes the selected rows' place."""
 
-from pathlib import Path
 from typing import Any
 
 from PySide6.QtWidgets import QFormLayout, QWidget
 
-from padtone_engine.spec.prompt_sets import usual_prompts
 from padtone_gui.controller import Controller
-from padtone_gui.dialogs.files import ask_prompt_file
-from padtone_gui.widgets import Field, Picker, button, spaced
+from padtone_gui.panels.prompt_set import PromptSetPicker
+from padtone_gui.widgets import Field, Picker, spaced
 
 _OPTIONS = {
     "empty": "clean pads (empty)",
@@ -32,8 +30,7 @@ class StandIn(QWidget):
         self.picker.picked.connect(self._pick)
         self.swap = Field("Other prompt", "The prompt whose rows, at the same positions, take the selection's place")
         self.swap.entered.connect(lambda text: controller.change(swap=text))
-        self.mean_of = button("", "Choose the prompts to average", self._choose_mean)
-        self.mean_of.setMaximumWidth(160)
+        self.mean_of = PromptSetPicker(controller, "mean_of")
         self._form = spaced(QFormLayout(self), 5)
         self._form.setContentsMargins(0, 0, 0, 0)
         self._form.addRow("With", self.picker)
@@ -51,10 +48,6 @@ class StandIn(QWidget):
         if choice == "swap":
             self.swap.setFocus()
 
-    def _choose_mean(self) -> None:
-        path = ask_prompt_file(self)
-        self._controller.change(mean_of=str(path) if path else None)
-
     def _refresh(self) -> None:
         experiment = self._controller.experiment
         self.setEnabled(experiment.level != "input")
@@ -63,4 +56,3 @@ class StandIn(QWidget):
         self._form.setRowVisible(self.mean_of, experiment.fill == "mean")
         if experiment.swap is not None:
             self.swap.show_value(experiment.swap)
-        self.mean_of.setText(f"{Path(experiment.mean_of or usual_prompts(experiment.model)).name.replace('&', '&&')}…")

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QHBoxLayout, QProgressBar, QStatusBar
 
-from padtone_gui.controller import Controller
+from padtone_gui.controller import Controller, Notice
 from padtone_gui.engine.errand import Errand
+from padtone_gui.state.remarks import settings_in_words
 from padtone_gui.widgets import Card, Line, button, label
 
 
@@ -32,7 +33,11 @@ class StatusBar(QStatusBar):
         self.bar.setVisible(activity is not None)
         self.cancel.setVisible(activity is not None)
         others = [f"{name}: {errand.activity.text}" for name, errand in self._background.items() if errand.activity]
-        ready = f"Ready{' · offline' * controller.offline} · results are kept in {controller.workspace}"
+        # Only a menu holds these, and history or a figure may set them.
+        facts = ["Ready", settings_in_words(controller.experiment, ("device", "dtype", "quantize"))]
+        if controller.offline:
+            facts.append("offline")
+        ready = " · ".join([*filter(None, facts), f"results are kept in {controller.workspace}"])
         self.state.say(" | ".join([activity.text, *others] if activity else others) or ready)
         if activity:
             self.bar.setRange(0, 0 if activity.done is None else 1000)
@@ -57,13 +62,12 @@ class NoticeBar(Card):
         if notice and notice.act:
             notice.act()
         else:
-            self._controller.notify(None)
+            self._controller.dismiss()
 
     def _refresh(self) -> None:
-        notice = self._controller.notice
-        self.setVisible(notice is not None)
-        if notice:
-            self.message.setText(notice.message[:600])
-            self.action.setText(notice.action or "Dismiss")
-            # A wrong setting stays on show until it is put right.
-            self.action.setVisible(notice.message != self._controller.board.error)
+        notice, remark = self._controller.notice or Notice(""), self._controller.remark
+        self.setVisible(bool(notice.message or remark))
+        self.message.setText("\n".join(filter(None, [notice.message[:600], remark])))
+        self.action.setText(notice.action or "Dismiss")
+        # A wrong setting stays on show until it is put right.
+        self.action.setVisible(bool(remark) or notice.message != self._controller.board.error)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from padtone_engine.spec.errors import PadtoneError
+from padtone_engine.spec.notes import settings_notes
 from padtone_engine.spec.options import Condition, Options
 from padtone_engine.spec.plan import plan_patch, plan_settings
 from padtone_engine.spec.request import Patch, Weights
@@ -35,6 +36,7 @@ class Board:
         self.columns: list[BoardColumn] = []
         self.seeds: tuple[int, ...] = ()
         self.error = ""  # why no column can run
+        self.notes: list[str] = []  # on settings that the model does not use
         self._outcomes: dict[Options, Result | str] = {}
 
     def arrange(self, experiment: Experiment, described: Described | None) -> None:
@@ -42,7 +44,9 @@ class Board:
         self.seeds, self.error, steps = experiment.seeds, "", 0
         try:
             rows = [experiment.full_options(seed) for seed in experiment.seeds]
-            steps = plan_settings(rows[0], described.profile, described.tokens).steps if described else 0
+            if described:
+                settings = plan_settings(rows[0], described.profile, described.tokens)
+                steps, self.notes = settings.steps, settings_notes(rows[0], settings)
         except PadtoneError as error:
             self.error, rows = str(error), []
         before = {self._slot(index, old.column): old.cells for index, old in enumerate(self.columns)}

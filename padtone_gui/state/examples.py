@@ -1,13 +1,11 @@
 """The grid's conditions as a small study, which shows the statistics settle."""
 
-import json
-import re
-from contextlib import suppress
 from functools import lru_cache
 
 from padtone_engine.spec.catalogue import catalogue_entry
 from padtone_engine.spec.prompt_files import Prompt
 from padtone_engine.spec.prompt_sets import load_prompts, usual_prompts
+from padtone_engine.spec.spans import word_patterns
 from padtone_engine.spec.study import NamedCondition, Study
 from padtone_engine.spec.wording import label, model_label, title
 from padtone_engine.workspace.index import digest
@@ -15,7 +13,7 @@ from padtone_gui.state.experiment import Experiment
 
 
 def named_columns(experiment: Experiment) -> list[NamedCondition]:
-    conditions = {label(column.condition): column.condition for column in experiment.columns if column.condition}
+    conditions = {label(condition): condition for condition in experiment.conditions}
     titles = [title(condition) for condition in conditions.values()]
     return [
         NamedCondition(**dict(one), name=title(one) if titles.count(title(one)) == 1 else name)
@@ -31,8 +29,8 @@ def examples_study(experiment: Experiment) -> Study:
     usual = _first_prompts(experiment.prompt_set or usual_prompts(experiment.model))
     prompts = usual[:count]
     for condition in conditions:
-        if words := [word for part in condition.interventions for word in _quoted(part.span or "")]:
-            suited = (one for one in usual if all(f" {word} " in f" {one.prompt.lower()} " for word in words))
+        if patterns := [pattern for part in condition.interventions for pattern in word_patterns(part.span or "")]:
+            suited = (one for one in usual if all(pattern.search(one.prompt) for pattern in patterns))
             prompts = [*prompts, *list(suited)[: count // 2], Prompt(prompt=experiment.prompt)]
     study = Study.like(
         experiment.full_options(0), prompts=prompts, seeds=seeds, conditions=conditions, scorer=experiment.scorer
@@ -44,9 +42,3 @@ def examples_study(experiment: Experiment) -> Study:
 @lru_cache(maxsize=2)
 def _first_prompts(source: str) -> list[Prompt]:
     return load_prompts(source)[:500]
-
-
-def _quoted(span: str) -> list[str]:
-    with suppress(ValueError):
-        return [json.loads(quoted).lower() for quoted in re.findall(r'"(?:[^"\\]|\\.)*"', span)]
-    return []

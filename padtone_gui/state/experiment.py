@@ -1,7 +1,7 @@
 """All that the user has set, and the columns and images that follow from it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 from typing import Any, Literal, get_args
@@ -29,7 +29,8 @@ from padtone_engine.workspace.store import HistoryEntry
 
 MAX_SEEDS = 16
 MAX_PINNED = 12
-_MODEL_SETTINGS = ("steps", "size", "guidance", "length", "blocks", "during", "negative", "sampler", "alpha")
+# What suits one model spoils another's images, so these go back to their defaults when the model changes.
+_MODEL_SETTINGS = ("steps", "size", "guidance", "length", "sampler", "alpha", "lora")
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,10 @@ class Experiment(Frozen):
         paper = paper_conditions("encoder" if self.level == "input" else self.level, self.clean)
         return [*(Column("paper", one) for one in paper), *(Column("pinned", one) for one in self.pinned), selection]
 
+    @property
+    def conditions(self) -> list[Condition]:
+        return [column.condition for column in self.columns if column.condition]
+
     def intervention_for(self, span: str) -> Intervention:
         windows = {"blocks": self.blocks, "during": self.during} if self.level == "diffusion" else {}
         source = {} if self.level == "input" else {"fill": self.fill, "swap": self.swap}
@@ -102,11 +107,14 @@ class Experiment(Frozen):
         return Options(seed=seed, **self.model_dump(include=shared))
 
     def changed(self, **changes: Any) -> "Experiment":
-        """The changes, and a reset of what they make meaningless."""
-        resets: dict[str, Any] = {}
-        if changes.get("model", self.model) != self.model:
-            resets = dict.fromkeys(_MODEL_SETTINGS) | {"lora": ()}
-        return self.model_copy(update=resets | changes)
+        defaults = {name: Experiment.model_fields[name].default for name in self.cleared_by(changes)}
+        return self.model_copy(update=defaults | changes)
+
+    def cleared_by(self, changes: Mapping[str, Any]) -> list[str]:
+        """The settings that go back to their defaults, though `changes` does not name them."""
+        if changes.get("model", self.model) == self.model:
+            return []
+        return [name for name in _MODEL_SETTINGS if name not in changes and getattr(self, name) not in (None, ())]
 
     def with_pin(self) -> "Experiment":
         return self.pinning(self.selected).changed(span="", earlier=()) if self.selected else self

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from padtone_engine.spec.spans import pad_slices
 from padtone_engine.spec.tokens import Position, Selection, Tokens
 
 
@@ -25,7 +26,7 @@ class Gesture:
 
 
 def in_every_lane(selection: Selection, tokens: Tokens) -> Selection:
-    """Adds the same words and end tokens in the other lanes, and the same pads: by row if shared, or all for all."""
+    """Adds the same words and end tokens in the other lanes, and the same pads: by count if shared, or all for all."""
     added: set[Position] = set()
     for lane in tokens.lanes:
         rows = set(lane.rows_in(selection))
@@ -36,7 +37,9 @@ def in_every_lane(selection: Selection, tokens: Tokens) -> Selection:
             alike += [
                 twin for row, twin in ((lane.bos, other.bos), (lane.eos, other.eos)) if row in rows and twin is not None
             ]
-            is_shared = other.first_row == lane.first_row
-            alike += [row for row in other.pads if has_all_pads or (is_shared and row in rows and row in lane.pads)]
+            if has_all_pads:
+                alike += other.pads
+            elif other.first_row == lane.first_row:
+                alike += [row for pads in pad_slices(rows, lane) for row in other.pads[pads]]
             added.update(Position(other.name, row) for row in alike)
     return selection | added

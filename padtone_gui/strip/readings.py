@@ -17,14 +17,16 @@ def attention_readings(view: AttentionView, patch: tuple[int, int] | None) -> tu
     shares, whose = view.shares.tolist(), f"{label(options)}, seed {options.seed}"
     bars = (view.shares / (view.shares.max(initial=0, where=~view.is_sink) or 1)).tolist()
     tips = {position: f"Mean attention {shares[row]:.3g} in {whose}" for position, row in rows.items()}
+    # The strip marks the selection, which need not be the inspected image's.
+    legend = f"The bars show the attention of the inspected image: {whose}."
     if patch is None or patch[0] >= height or patch[1] >= width:
-        return Readings(bars, tips=tips), ""
+        return Readings(bars, tips=tips), legend
     values = view.maps[:, patch[0], patch[1]]
     top = float(values.max(initial=0, where=~view.is_sink)) or 1.0
     colours = VIRIDIS.map(np.minimum(values / top, 1), "qcolor")
     tips = {position: f"{tips[position]}\nAt this patch: {values[row]:.3g}" for position, row in rows.items()}
-    legend = (
-        f"Shaded by patch {patch[1]}, {patch[0]} of {whose}: purple 0, yellow {top:.3g} or more. "
+    legend += (
+        f" Shades are for its patch {patch[1]}, {patch[0]}: purple 0, yellow {top:.3g} or more. "
         f"Click the patch again to clear."
     )
     return Readings(bars, {position: colours[row] for position, row in rows.items()}, tips), legend

@@ -26,11 +26,11 @@ class StripView(QAbstractScrollArea):
         self.readings = Readings()
         self.cursor_position: Position | None = None  # the keyboard's
         self.lanes: list[LaneGeometry] = []
-        self._placeholder = ""
+        self.placeholder = ""
         self._zoom = 1.0
 
     def show_tokens(self, tokens: Tokens | None, marks: Marks, placeholder: str = "") -> None:
-        self.marks, self._placeholder = marks, placeholder
+        self.marks, self.placeholder = marks, placeholder
         if tokens != self.tokens or not self.lanes:
             self.tokens, self.cursor_position = tokens, None
             self.setFixedHeight(LANE_HEIGHT * (len(tokens.lanes) if tokens else 1) + 10)
@@ -130,7 +130,8 @@ class StripView(QAbstractScrollArea):
         with QPainter(self.viewport()) as painter:
             if self.tokens is None:
                 painter.setPen(QColor(theme.muted))
-                painter.drawText(self.viewport().rect(), Qt.AlignmentFlag.AlignCenter, self._placeholder)
+                flags = Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap
+                painter.drawText(self.viewport().rect(), flags, self.placeholder)
                 return
             strip = StripPainter(
                 painter, theme, self.marks, self.readings, self.cursor_position if self.hasFocus() else None

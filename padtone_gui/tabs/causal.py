@@ -1,5 +1,7 @@
 """Causal maps: sweeps tokens, blocks or steps of the current experiment, and fills in a heat map."""
 
+from contextlib import suppress
+
 from PySide6.QtCore import QTimer, Signal
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QCheckBox, QVBoxLayout, QWidget
@@ -8,6 +10,7 @@ from padtone_engine.export.of_sweep import effect_map, effect_table
 from padtone_engine.spec.errors import PadtoneError
 from padtone_engine.spec.scorers import NONE
 from padtone_engine.spec.sweep import Sweep
+from padtone_engine.spec.wording import subtitle
 from padtone_engine.statistics.effects import CausalMap, Measure
 from padtone_gui.charts.maps import MapsView
 from padtone_gui.controller import Controller
@@ -17,7 +20,7 @@ from padtone_gui.engine.errand import SHORT_STUDY, Errand
 from padtone_gui.engine.messages import RunSweep
 from padtone_gui.panels.progress import JobBar
 from padtone_gui.scoring import Scoring
-from padtone_gui.widgets import Line, Picker, button, in_a_row, spaced, spinner
+from padtone_gui.widgets import Line, Picker, button, in_a_row, label, spaced, spinner
 
 _AXES = [("tokens",), ("blocks",), ("steps",), ("tokens", "blocks"), ("tokens", "steps"), ("blocks", "steps")]
 _GROUPINGS = {"words": "By word", "single": "By token", "segments": "Pad segments", "window": "Sliding window"}
@@ -54,6 +57,7 @@ class CausalTab(QWidget):
         self._cost_timer = QTimer(self, singleShot=True, interval=200)
         self._cost_timer.timeout.connect(self._ask_cost)
         self.map, self.note = MapsView("Causal map"), Line("muted")
+        self.departures = label(style="note", wrap=True)
         self.map.canvas.cell_clicked.connect(self._open)
 
         layout = spaced(QVBoxLayout(self), 5)
@@ -66,6 +70,7 @@ class CausalTab(QWidget):
             button("Table…", "Save the numbers", self._export_table),
         )
         layout.addLayout(in_a_row(self.job, self.measure, *exports, stretching=self.job))
+        layout.addWidget(self.departures)
         layout.addWidget(self.map, 1)
         layout.addWidget(self.note)
         for signal in (
@@ -133,7 +138,20 @@ class CausalTab(QWidget):
         self.cumulative.setVisible(self.over.value != ("tokens",))
         self.job.fail("")
         self._cost_timer.start()
+        self._show_departures()
         self._draw()
+
+    def _show_departures(self) -> None:
+        """Says where the map will not follow the panels around it."""
+        experiment, departures = self._controller.experiment, []
+        with suppress(PadtoneError):  # it is shown in place of the cost
+            options = self._sweep().options
+            if options.level != experiment.level:
+                departures.append(f"Blocks and steps need the diffusion level, so this map uses: {subtitle(options)}.")
+        if experiment.earlier:
+            departures.append("A map varies one intervention, so it leaves out what the selection is combined with.")
+        self.departures.setText(" ".join(departures))
+        self.departures.setVisible(bool(departures))
 
     def _ask_cost(self) -> None:
         try:

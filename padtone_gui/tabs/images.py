@@ -14,6 +14,7 @@ from padtone_gui.engine.messages import RunStudy
 from padtone_gui.panels.grid import Grid
 from padtone_gui.panels.progress import JobBar
 from padtone_gui.panels.prompt_set import PromptSetPicker
+from padtone_gui.panels.range_warning import RangeWarning
 from padtone_gui.panels.statistics import StatisticsPanel
 from padtone_gui.picture import Lens
 from padtone_gui.scoring import Scoring
@@ -40,6 +41,9 @@ class ImagesTab(QSplitter):
             self.running, "Run examples", "Run the grid's conditions over example prompts (Ctrl+R)", self.run_examples
         )
         self.examples.say("for means, intervals and KID")
+        self.range_warning = RangeWarning(controller)
+        self._awaited: Study | None = None  # examples that start once their warning is on show
+        self.range_warning.checking.ended.connect(self._run_if_awaited)
         self.statistics = StatisticsPanel(controller, exporter, _EMPTY)
         self.scorer, self.scale = Picker("Scorer", "The CLIP model that scores images", _SCORERS), Line("muted")
         self.scale.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
@@ -54,6 +58,7 @@ class ImagesTab(QSplitter):
         )
         row.setStretchFactor(self.examples, 3)
         row.setStretchFactor(self.scale, 2)
+        layout.addWidget(self.range_warning)
         layout.addLayout(row)
         layout.addWidget(self.statistics, 1)
         self.addWidget(self.grid)
@@ -80,12 +85,19 @@ class ImagesTab(QSplitter):
             self.examples.fail("The grid cannot run yet; the notice above says why.")
         elif self._scoring.awaits_consent:
             self.examples.fail("Load the scorer first, or choose none.")
+        elif self.range_warning.checking.activity:
+            self._awaited = study
         else:
             self._started = study.name
             self.examples.fail("")
             self.running.start(RunStudy(self._controller.workspace, study))
             if self.statistics.isHidden() or self.sizes()[1] < 0.3 * self.height():
                 self.reset_sizes()
+
+    def _run_if_awaited(self) -> None:
+        awaited, self._awaited = self._awaited, None
+        if awaited and awaited == self._current():
+            self.run_examples()
 
     def _current(self) -> Study | None:
         try:

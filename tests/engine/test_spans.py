@@ -109,9 +109,33 @@ def test_a_selection_survives_being_written_as_a_span(words, data):
     assert select(exact_span(selection), tokens) == selection
 
 
-@pytest.mark.parametrize("span", ['"red house"', "1", "pads", "prompt", "pads,pooled", "eos", "12:20", "all"])
+@pytest.mark.parametrize(
+    "span", ['"red house"', '"red"', "1", "pads", "prompt", "t5/prompt", "pads,pooled", "eos", "pads[2:10]", "all"]
+)
 def test_the_readable_span_prefers_names_and_unique_words(span):
     assert readable_span(select(span, TOKENS), TOKENS) == span
+
+
+@pytest.mark.parametrize(
+    ("prompt", "length", "dragged", "span"),
+    [
+        ("a red house", 16, "4:7", "pads[0:3]"),
+        ("a red house", 16, "5", "pads[1]"),
+        ("a red house", 16, "7:", "pads[3:]"),
+        ("a red house", 16, "15", "pads[11]"),
+        ("a red house", 16, "2:6", '"house",eos,pads[0:2]'),
+        ("a red house", 16, "1:", '"red house",eos,pads'),
+        ("a red house", 16, ":6", "t5/prompt,pads[0:2]"),
+        ("a red house and a red car", 16, "1:3,5", '"red house","red"'),
+        ("a red house and a red car", 16, "4:6", "4:6"),
+        ("a red zyx", 16, "1:4", '"red",2:4'),
+        ("a red house", "prompt", "all", "prompt"),
+        ("", 16, "0", "eos"),
+    ],
+)
+def test_rows_are_written_as_what_they_cover(prompt, length, dragged, span):
+    tokens = tokenize("mini-flux", prompt, length)
+    assert readable_span(select(dragged, tokens), tokens) == span
 
 
 @given(st.text('pads[]:%,"\\/t5 019-', max_size=12))

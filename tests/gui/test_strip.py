@@ -33,10 +33,10 @@ def test_drag_add_remove_and_extend(qtbot, strip):
     drag(qtbot, strip, 6, 7, CTRL)
     assert span(strip) == '"red house","blue boat"'
     drag(qtbot, strip, 300, 300, SHIFT)
-    assert span(strip) == '"red house",6:301'
+    assert span(strip) == '"red house","blue boat",eos,pads[0:292]'
     drag(qtbot, strip, 1, 1, CTRL)
     drag(qtbot, strip, POOLED, POOLED)
-    assert span(strip) == '"house",6:301,pooled'
+    assert span(strip) == '"house","blue boat",eos,pads[0:292],pooled'
     drag(qtbot, strip, 9, QPointF(5000, -50))
     assert span(strip) == "pads"
 
@@ -49,10 +49,10 @@ def test_an_edge_resizes_only_its_own_range(qtbot, strip):
         return QPointF(strip.origin() + edges[edge], 30)
 
     drag(qtbot, strip, at(3) + QPointF(2, 0), at(3) + QPointF(2, 0))
-    assert span(strip) == '"red house",100:200'
+    assert span(strip) == '"red house",pads[91:191]'
     drag(qtbot, strip, at(3), at(5))
     drag(qtbot, strip, at(1), at(2))
-    assert span(strip) == '"house left of",100:200'
+    assert span(strip) == '"house left of",pads[91:191]'
 
 
 def test_everything_works_by_keyboard(qtbot, strip):
@@ -86,7 +86,7 @@ def test_hundreds_of_pads_fit_and_zoom_to_chips(qtbot, strip):
         qtbot.keyClick(strip, Key.Key_Plus)
     assert strip.lanes[0].pad_width >= 30
     drag(qtbot, strip, 505, 507)
-    assert span(strip) == "505:508"
+    assert span(strip) == "pads[496:499]"
 
 
 def test_the_strip_tells_what_each_row_is_replaced_with(strip):

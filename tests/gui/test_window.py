@@ -53,7 +53,7 @@ def test_after_many_quick_changes_every_cell_holds_its_own_image(user):
     user.settle()
     cells = [cell for column in user.controller.board.columns for cell in column.cells]
     assert [(cell.shown.options, cell.stale) for cell in cells] == [(cell.wanted, False) for cell in cells]
-    assert user.cells(SELECTION)[0].wanted.replace == "5:30"
+    assert user.cells(SELECTION)[0].wanted.replace == '"a blue boat on grass at night",eos,pads[0:17]'
 
 
 def test_pin_undo_inspect_and_export(user, tmp_path, monkeypatch):
@@ -132,7 +132,7 @@ def test_bad_input_is_named_in_place_and_can_be_put_right(user):
     user.controller.change(blocks="0:4")
     user.controller.change(model="no-such-model")
     user.settle()
-    assert window.controls.windows["blocks"].field.text() == ""
+    assert window.controls.windows["blocks"].field.text() == "0:4"
     assert "Unknown model" in user.notice
     assert all(cell.stale for cell in user.cells(FULL))
 
@@ -167,6 +167,7 @@ def test_unreadable_settings_open_the_example(open_window):
     user.settle()
     assert user.window.selection.strip.tokens.prompt.startswith("a red house")
     assert user.cells(FULL)[0].shown is None
+    assert "could not be read" in user.notice
 
 
 @pytest.mark.parametrize(("text", "seeds"), [("3, 5", (3, 5)), ("0:3 2 9,", (0, 1, 2, 9))])
