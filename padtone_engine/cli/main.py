@@ -11,6 +11,8 @@ from padtone_engine.cli.output import say, use_utf8
 from padtone_engine.spec.errors import PadtoneError
 from padtone_engine.spec.quiet import quieten_libraries
 
+_INTERRUPTED = 130  # typer's exit status after Ctrl+C
+
 app = typer.Typer(
     help="Study what prompt and padding tokens do in text-to-image models.",
     no_args_is_help=True,
@@ -35,3 +37,7 @@ def main() -> None:
     except PadtoneError as error:
         say(f"Error: {error}")
         sys.exit(1)
+    except SystemExit as end:
+        if end.code == _INTERRUPTED:
+            say("Stopped. The images that were stored are kept.")
+        raise

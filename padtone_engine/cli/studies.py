@@ -140,6 +140,10 @@ def study(
     with running(opened := Workspace(workspace), wanted.name):  # refuses at once, before the slow imports
         from padtone_engine.studies.preview import preview_study
 
+        if wanted.device and cluster is None:  # a cluster's workers have devices of their own
+            from padtone_engine.models.devices import choose_device
+
+            choose_device(wanted.device)
         preview = preview_study(wanted, opened)
     say(*preview.notes, f"{preview.prompt_summary}. {preview.cost}.")
     if dry_run:

@@ -2,11 +2,15 @@
 
 import logging
 import os
+import signal
+import sys
 from collections.abc import Iterator
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from ipaddress import ip_address
 from itertools import islice
+from multiprocessing import resource_tracker
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -26,6 +30,8 @@ from padtone_engine.workspace.store import Workspace
 MAX_WORKERS = 64
 _LOOPBACK = "127.0.0.1"
 _TASKS_PER_WORKER = 2
+# For Windows, which has no signal masks.
+_IGNORE_CTRL_C = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"
 
 
 class ClusterCrew(Crew):
@@ -69,16 +75,13 @@ def cluster_crew(workers: int | None, address: str | None, *, on_cpu: bool = Fal
         import distributed
     except ImportError:
         raise PadtoneError("Workers need Dask. Install it with: pip install 'padtone[cluster]'") from None
-    from concurrent.futures import CancelledError
 
     with ExitStack() as stack:
         try:
             client = (
                 _join(address)
                 if address is not None
-                else distributed.Client(
-                    stack.enter_context(_local_cluster(workers or 0, 0 if on_cpu else torch.cuda.device_count()))
-                )
+                else distributed.Client(_start(stack, workers or 0, 0 if on_cpu else torch.cuda.device_count()))
             )
             stack.enter_context(client)
             if any(threads > 1 for threads in client.nthreads().values()):
@@ -120,6 +123,19 @@ def _is_loopback(host: str) -> bool:
         return False
 
 
+def _start(stack: ExitStack, count: int, gpu_count: int) -> Any:
+    """In a thread of its own, so that Ctrl+C cannot leave a cluster half started, which `stack` would not close."""
+    with ThreadPoolExecutor(1, initializer=_block_ctrl_c) as thread:
+        return thread.submit(lambda: stack.enter_context(_local_cluster(count, gpu_count))).result()
+
+
+def _block_ctrl_c() -> None:
+    """A terminal sends it to the workers too. They inherit this thread's mask, and leave stopping to us."""
+    if sys.platform != "win32":
+        resource_tracker.ensure_running()  # starting it later would clear the mask
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+
+
 def _local_cluster(count: int, gpu_count: int) -> Any:
     from distributed import Nanny, Scheduler, SpecCluster
 
@@ -129,18 +145,18 @@ def _local_cluster(count: int, gpu_count: int) -> Any:
         raise PadtoneError(f"--workers must be from 1 to {most}{', one for each GPU' * bool(gpu_count)}.")
     threads = str(max(1, torch.get_num_threads() // count))
     listening = {"host": _LOOPBACK, "dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"}
+    # A task's error reaches us with its result. Dask would log it too, and each connection that closing cuts.
+    quiet = {"silence_logs": logging.CRITICAL}
 
     def worker(number: int) -> dict[str, Any]:
         env = {"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads}
         env |= {"CUDA_VISIBLE_DEVICES": gpus[number]} if gpu_count else {}
         # Dask would kill a worker whose model takes more than its share of the memory.
-        return {
-            "cls": Nanny,
-            "options": listening | {"nthreads": 1, "memory_limit": 0, "env": env, "silence_logs": logging.ERROR},
-        }
+        own = {"nthreads": 1, "memory_limit": 0, "env": env, "preload": [_IGNORE_CTRL_C]}
+        return {"cls": Nanny, "options": listening | quiet | own}
 
     scheduler = {"cls": Scheduler, "options": listening | {"port": 0}}
-    return SpecCluster({number: worker(number) for number in range(count)}, scheduler, silence_logs=logging.ERROR)
+    return SpecCluster({number: worker(number) for number in range(count)}, scheduler, **quiet)
 
 
 @cache

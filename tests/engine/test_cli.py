@@ -1,6 +1,12 @@
 import json
+import os
 import shlex
+import signal
+import subprocess
+import sys
+import time
 
+import psutil
 import pytest
 from PIL import Image
 
@@ -90,3 +96,23 @@ def test_hub_refusals_say_what_to_do(tiny, tmp_path, monkeypatch, model, cause):
         done = padtone("tokens", "--model", model, "--prompt", "x")
     assert (done.returncode, len(done.stderr.splitlines())) == (1, 1), done.stderr
     assert cause in done.stderr
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs process groups")
+@pytest.mark.parametrize("moment", ["while they start", "while they work"])
+def test_ctrl_c_with_workers_gives_one_message(tmp_path, moment):
+    # Tests that run in the background inherit an ignored Ctrl+C.
+    program = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+    program += "from padtone_engine.cli.main import main; main()"
+    line = "study encoder --model mini-sd --steps 1 --scorer none --device cpu --workers 2 --workspace ."
+    command = [sys.executable, "-c", program, *line.split()]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True, start_new_session=True) as study:
+        children = psutil.Process(study.pid).children
+        # One of the children is multiprocessing's own.
+        while not (len(children()) > 2 if moment == "while they start" else any(tmp_path.glob("images/*/*.png"))):
+            assert study.poll() is None
+            time.sleep(0.02)
+        os.killpg(study.pid, signal.SIGINT)  # as a terminal does
+        _, said = study.communicate(timeout=120)  # it returns only when the workers have gone too
+    assert (study.returncode, said.splitlines()[-1]) == (130, "Stopped. The images that were stored are kept.")
+    assert "Traceback" not in said and "distributed" not in said

@@ -78,3 +78,13 @@ def test_a_study_its_prompts_and_its_report_which_needs_no_torch(run, tmp_path):
     with pytest.raises(PadtoneError, match="is no workspace"):
         run("report nowhere")
     assert not (tmp_path / "nowhere").exists()
+
+
+def test_a_dry_run_refuses_a_device_that_is_not_here(run, monkeypatch):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    line = "study encoder --model mini-sd --first 1 --seeds 1 --workspace w --dry-run --device"
+    with pytest.raises(PadtoneError, match="no device 'cuda'"):
+        run(f"{line} cuda")
+    assert "4 images" in run(f"{line} cpu").stderr
+    # A dry run joins no cluster, so it cannot know the workers' devices.
+    assert "4 images" in run(f"{line} cuda --cluster tcp://127.0.0.1:1").stderr
