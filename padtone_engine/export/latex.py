@@ -10,7 +10,7 @@ from padtone_engine.export.labels import shortened
 from padtone_engine.spec.wording import one_line
 
 # A float cannot pass a page's end, and TeX cannot measure a box of more than about five metres.
-_MOST_ROWS = 40
+_MOST_ROWS = 35
 _MOST_CELL_LETTERS = 100
 _MOST_CAPTION_LETTERS = 1500
 _MATHEMATICS = r"""

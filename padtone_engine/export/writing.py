@@ -31,6 +31,14 @@ def check_folder(folder: Path, kind: FolderKind, *, force: bool) -> None:
     _check_all([main], _earlier_files(folder, kind)[0], main, force=force)
 
 
+def check_lone_page(path: Path) -> None:
+    """A page that is saved alone must not take the place of a whole report's, whose other files would stay."""
+    if path.name == _MAIN_FILES["report"] and set(_earlier_files(path.parent, "report")[0]) - {path}:
+        raise PadtoneError(
+            f"{path.parent} holds the tables and figures of an earlier report. Choose another name or folder."
+        )
+
+
 def write_pages(path: Path, pages: Sequence[bytes], *, force: bool) -> list[Path]:
     """One file, or a figure's pages as `grid.png`, `grid-2.png` and so on. It gives their paths."""
     paths = [path, *(path.with_stem(f"{path.stem}-{page}") for page in range(2, len(pages) + 1))]

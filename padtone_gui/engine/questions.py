@@ -14,14 +14,14 @@ from padtone_engine.export.of_audit import example_columns
 from padtone_engine.export.pages import Part, part_bytes, report_page
 from padtone_engine.export.recipe import Recipe, image_bytes, read_recipe
 from padtone_engine.export.recognising import later_pages
-from padtone_engine.export.writing import write_pages
+from padtone_engine.export.study_file import study_bytes
+from padtone_engine.export.writing import check_lone_page, write_pages
 from padtone_engine.spec.attention import Attention
 from padtone_engine.spec.errors import PadtoneError
 from padtone_engine.spec.options import Condition, Options
 from padtone_engine.spec.prompt_files import AmbiguousColumnError
 from padtone_engine.spec.result import Result
 from padtone_engine.spec.study import Study
-from padtone_engine.spec.study_files import study_text
 from padtone_engine.spec.sweep import Sweep
 from padtone_engine.statistics.audit import Audit, read_audit
 from padtone_engine.statistics.report import Report, read_report, scores_by_prompt
@@ -133,10 +133,11 @@ def save_image(result: Result, path: Path) -> Path:
 
 
 def save_study(study: Study, path: Path) -> Path:
-    return _save(path, [study_text(study).encode()])
+    return _save(path, [study_bytes(study, path.parent)])
 
 
 def save_report(workspace: Path, name: str, path: Path) -> Path:
+    check_lone_page(path)
     return _save(path, [report_page(Ledger(Workspace(workspace), name))])
 
 

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from padtone_engine import PadtoneError, Workspace
+from padtone_engine import PadtoneError, Study, Workspace
 from padtone_engine.spec.resources import RESOURCES
+from padtone_engine.spec.study_files import read_study
 from padtone_engine.spec.wording import model_label
 from padtone_gui.engine import questions
 from tests.support.exports import all_text, files_in, run
@@ -78,6 +79,27 @@ def test_reports_with_a_scorer_that_failed(out):
     (out / "rows.json").write_text(run(f"report w --json --out {out}").stdout)
     questions.save_report(Workspace("w").folder, "s (sd)", out / "from-the-window.html")
     check(out, "m.txt", "brokendidnotload", "LoRApytorch_lora_weights.safetensors0.5")
+
+
+@pytest.mark.parametrize(("folder", "start"), [(".", "./"), ("elsewhere", "~/")])
+def test_a_saved_study_leaves_out_the_home_folder_and_reads_back_the_same(root, monkeypatch, folder, start):
+    home = root / HOME
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(home))
+    (home / "mini-sd").mkdir(exist_ok=True)
+    (home / "a.safetensors").touch()
+    study = Study(
+        name="mine",
+        model=[f"{home}/mini-sd", "mini-sd", "owner/name", f"{home}/a.safetensors@{home}/sd"],
+        prompts=f"{home}/m.txt",
+        lora=f"{home}/pytorch_lora_weights.safetensors:0.5",
+        scorer=f"{home}/clip",
+        kid_features=f"{home}/clip",
+        conditions=[{"replace": "1", "fill": "mean", "mean_of": f"{home}/m.txt"}],
+    )
+    file = questions.save_study(study, home / folder / "saved.toml")
+    assert MARK not in file.read_text() and f'"{start}m.txt"' in file.read_text()
+    assert read_study(file) == study
 
 
 def test_audits(out):

@@ -128,6 +128,19 @@ def test_the_window_replaces_pages_only_with_the_file_that_the_user_agreed_to(ou
     assert [path.name for path in out.glob("g*")] == ["g.png"]
 
 
+@pytest.mark.parametrize("is_listed", [True, False], ids=["listed", "by content"])
+def test_the_window_puts_no_page_among_another_reports_tables(out, is_listed):
+    if not is_listed:
+        (out / "a" / LIST).unlink()
+    before = files_in(out / "a")
+    with pytest.raises(PadtoneError, match="of an earlier report"):
+        questions.save_report(Path("../w"), "B", out / "a/report.html")
+    assert files_in(out / "a") == before
+    for study in "AB":
+        questions.save_report(Path("../w"), study, out / "report.html")
+    assert "<h1>B</h1>" in (out / "report.html").read_text("utf-8")
+
+
 @pytest.mark.parametrize("failing", range(10))
 def test_a_failure_at_any_move_leaves_the_earlier_export(tmp_path, monkeypatch, failing):
     write_folder(tmp_path, "report", {tmp_path / name: b"old" for name in ("a.csv", "b.csv", "x/c.csv")}, force=False)
