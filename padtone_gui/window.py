@@ -213,4 +213,4 @@ class Window(QMainWindow):
 
     def _discard(self, entry: HistoryEntry) -> None:
         if confirm(self, f"Delete these {len(entry.seeds)} images from the workspace for good?", "Delete"):
-            self._deleting.ask(questions.delete_history, self.controller.workspace, entry.options)
+            self._deleting.ask(questions.delete_history, self.controller.workspace, entry)

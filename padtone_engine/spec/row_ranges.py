@@ -13,7 +13,7 @@ from padtone_engine.spec.wording import counted
 
 _VARYING = "varying words"
 _MAX_SPELLED_OUT = 3
-_ADVICE = "Quoted words, eos and pads[a:b] select the same tokens in every prompt."
+_ADVICE = "To select the same tokens in every prompt, write quoted words, eos or pads[a:b]."
 
 
 class RowRange(NamedTuple):
@@ -125,7 +125,7 @@ def _warning(rows: RowRange, survey: Survey, origin: Cover | None) -> str:
             prompts_with.update(dict.fromkeys(cover.things, count))
         if held := [f"{thing} in {count:,}" for thing, count in prompts_with.most_common()]:
             held[0] += f" of {counted(counts.total(), 'prompt')}"
-            sentences.append(f"On {model} they are {_listed(held)}.")
+            sentences.append(f"On {model} they include {_listed(held)}.")
     return " ".join(sentences)
 
 

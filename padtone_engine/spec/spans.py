@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from fractions import Fraction
+from typing import NamedTuple
 
 import regex
 
@@ -16,7 +17,7 @@ MAX_SPAN_CHARACTERS = 10_000
 _PERCENT = r"\d{1,3}(?:\.\d{1,9})?%"
 _PART = regex.compile(
     rf"""\s*(?:(?P<lane>[a-z]\w*)\s*/\s*)?
-    (?: (?P<quoted>"(?:[^"\\]|\\.)*+")
+    (?: (?P<quoted>"(?:[^"\\]|\\.)*+") (?:\s*\[\s*(?P<occurrence>[0-9]{{1,9}})\s*\])?
       | pads\s*\[(?P<slice>[^\]]*)\]
       | (?P<name>prompt|pads|all|none|bos|eos|pooled)
       | (?P<range>{RANGE})
@@ -26,6 +27,18 @@ _PART = regex.compile(
 # A letter of a script that puts spaces between words. In the others, any place may be a word's edge.
 _LETTER = r"[^\W\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー]"
 _WORD_EDGE = rf"(?:(?<!{_LETTER})|(?!{_LETTER}))"
+
+
+class Phrase(NamedTuple):
+    """A quoted part of a span."""
+
+    pattern: regex.Pattern[str]
+    occurrence: int | None = None  # counted from 0; None for all of them
+
+    def places_in(self, prompt: str) -> list[range]:
+        """The characters of each occurrence that it names."""
+        places = [range(*match.span()) for match in self.pattern.finditer(prompt, overlapped=True)]
+        return places if self.occurrence is None else places[self.occurrence : self.occurrence + 1]
 
 
 def select(span: str, tokens: Tokens, *, strict: bool = False) -> Selection:
@@ -44,9 +57,8 @@ def numbered_parts(span: str) -> list[str]:
     return ["".join(part[0].split()).strip(",").lower() for part in _parts(span) if part["range"]]
 
 
-def word_patterns(span: str) -> list[regex.Pattern[str]]:
-    """For each quoted part, the pattern that finds it in a prompt."""
-    return [_word_pattern(part["quoted"]) for part in _parts(span) if part["quoted"]]
+def phrases(span: str) -> list[Phrase]:
+    return [_phrase(part["quoted"], part["occurrence"]) for part in _parts(span) if part["quoted"]]
 
 
 def exact_span(selection: Selection) -> str:
@@ -63,7 +75,7 @@ def exact_span(selection: Selection) -> str:
 def readable_span(selection: Selection, tokens: Tokens) -> str:
     """A span that says what `selection` covers, so that it keeps its meaning in another prompt or model.
 
-    Row numbers are left only for what has no name: part of a word, one occurrence of several, a chat template's rows.
+    Row numbers are left only for what has no name: part of a word, or a chat template's rows.
     """
     parts, rest = [], selection
 
@@ -132,11 +144,7 @@ def _names_for(rows: list[int], lane: Lane, prompt: str) -> Iterator[str]:
     if lane.bos in rows:
         yield "bos"
     for run in runs(set(rows).intersection(word_rows(lane))):
-        words = words_of(run, lane, prompt).split()
-        # A run may begin or end in the middle of a word.
-        for phrase in (words, words[1:], words[:-1], words[1:-1]):
-            if phrase:
-                yield json.dumps(" ".join(phrase), ensure_ascii=False)
+        yield from _names_for_words(run, lane, prompt)
     if lane.eos in rows:
         yield "eos"
     for pads in pad_slices(rows, lane):
@@ -148,13 +156,25 @@ def _names_for(rows: list[int], lane: Lane, prompt: str) -> Iterator[str]:
             yield f"pads[{format_range(range(pads.start, pads.stop))}]"
 
 
+def _names_for_words(run: range, lane: Lane, prompt: str) -> Iterator[str]:
+    words = words_of(run, lane, prompt).split()
+    start, stop = lane.characters[run[0]][0], lane.characters[run[-1]][1]
+    # A run may begin or end in the middle of a word.
+    for some in filter(None, (words, words[1:], words[:-1], words[1:-1])):
+        quoted = json.dumps(" ".join(some), ensure_ascii=False)
+        yield quoted
+        for occurrence, place in enumerate(_phrase(quoted).places_in(prompt)):
+            if start <= place.start and place.stop <= stop:
+                yield f"{quoted}[{occurrence}]"
+
+
 def _select_part(part: regex.Match[str], tokens: Tokens) -> Iterable[Position]:
     lanes = [lane for lane in tokens.lanes if lane.name == (part["lane"] or lane.name).lower()]
     if not lanes:
         names = ", ".join(lane.name for lane in tokens.lanes)
         raise SpanError(f"This model has no lane {part['lane']!r}. It has: {names}.")
     if part["quoted"]:
-        return _select_words(part["quoted"], lanes, tokens.prompt)
+        return _select_words(part["quoted"], part["occurrence"], lanes, tokens.prompt)
     if part["slice"] is not None:
         return [Position(lane.name, row) for lane in lanes for row in _slice_pads(part["slice"], lane)]
     if part["range"]:
@@ -201,20 +221,24 @@ def _slice_pads(bounds: str, lane: Lane) -> range:
     return lane.pads[chosen.start : chosen.stop]
 
 
-def _word_pattern(quoted: str) -> regex.Pattern[str]:
+def _phrase(quoted: str, occurrence: str | None = None) -> Phrase:
     try:
         words = json.loads(quoted, strict=False).split()
     except json.JSONDecodeError as error:
         raise SpanError(f"Cannot read {quoted:.80}: {error.msg}. Quoted text takes JSON's escapes.") from None
     if not words:
         raise SpanError("The quotes in the span hold no word.")
-    return regex.compile(_WORD_EDGE + r"\s+".join(map(regex.escape, words)) + _WORD_EDGE, regex.IGNORECASE)
+    pattern = regex.compile(_WORD_EDGE + r"\s+".join(map(regex.escape, words)) + _WORD_EDGE, regex.IGNORECASE)
+    return Phrase(pattern, None if occurrence is None else int(occurrence))
 
 
-def _select_words(quoted: str, lanes: list[Lane], prompt: str) -> list[Position]:
-    matches = _word_pattern(quoted).finditer(prompt, overlapped=True)
-    found = {character for match in matches for character in range(*match.span()) if not prompt[character].isspace()}
+def _select_words(quoted: str, occurrence: str | None, lanes: list[Lane], prompt: str) -> list[Position]:
+    places = _phrase(quoted, occurrence).places_in(prompt)
+    found = {character for place in places for character in place if not prompt[character].isspace()}
     if not found:
+        if count := len(_phrase(quoted).places_in(prompt)):
+            last = f"{quoted:.80}[{count - 1}]"
+            raise AbsentError(f"{quoted:.80}[{occurrence}] is not in the prompt, whose last {quoted:.80} is {last}.")
         raise AbsentError(f"{quoted:.80} is not in the prompt as a whole word.")
     positions = [
         Position(lane.name, row)

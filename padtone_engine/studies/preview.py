@@ -19,7 +19,7 @@ from padtone_engine.spec.request import Request, Settings
 from padtone_engine.spec.result import Provenance
 from padtone_engine.spec.row_ranges import RowRange, Survey, cover_of, range_warnings, row_ranges, shared_opening
 from padtone_engine.spec.scorers import MINI_CLIP, NONE, choose_scorers
-from padtone_engine.spec.spans import select, word_patterns
+from padtone_engine.spec.spans import phrases, select
 from padtone_engine.spec.study import MAX_CONDITIONS, Study, Variant
 from padtone_engine.spec.sweep import Sweep, SweepPlan, plan_sweep
 from padtone_engine.spec.tokens import Tokens
@@ -140,16 +140,16 @@ def _require_a_prompt(checkpoint: Checkpoint, options: Options, prompts: Sequenc
 
 def _unlike_prompts(checkpoint: Checkpoint, options: Options, prompts: Sequence[Prompt]) -> Iterator[str]:
     """The prompts that have the quoted words, without those where the spans must fare as in an earlier one."""
-    patterns = [pattern for part in options.interventions for pattern in word_patterns(part.span or "")]
+    quoted = [phrase for part in options.interventions for phrase in phrases(part.span or "")]
     spare_rows, seen = checkpoint.tokenizers.spare_rows, set[bytes]()
     for start in range(0, len(prompts), BATCH):
         batch = (one.prompt for one in prompts[start : start + BATCH])
-        texts = tuple(text for text in batch if all(pattern.search(text) for pattern in patterns))
+        texts = tuple(text for text in batch if all(phrase.places_in(text) for phrase in quoted))
         shapes = spare_rows(texts, options.length)
         if (shapes < 0).any():
-            for pattern in patterns:
+            for phrase in quoted:
                 # A word survives truncation if the text before it leaves a row.
-                before = tuple(pattern.split(text, maxsplit=1)[0].rstrip() for text in texts)
+                before = tuple(text[: phrase.places_in(text)[0].start].rstrip() for text in texts)
                 shapes = np.hstack([shapes, np.minimum(spare_rows(before, options.length), 1)])
         for text, shape in zip(texts, shapes, strict=True):
             if shape.tobytes() not in seen:

@@ -19,7 +19,10 @@ from padtone_gui.strip.painting import Marks, Readings
 from padtone_gui.strip.widget import TokenStrip
 from padtone_gui.widgets import Card, Field, Line, button, spaced
 
-SPAN_HELP = 'prompt, pads, all, eos, pooled, 7, 3:9, "red car", pads[0:5] or pads[0:20%], joined by commas'
+SPAN_HELP = (
+    'prompt, pads, all, eos, pooled, 7, 3:9, "red car", "a"[1] for the second "a", pads[0:5] or pads[0:20%], '
+    "joined by commas"
+)
 
 
 class SelectionPanel(Card):

@@ -48,7 +48,7 @@ class Board:
                 settings = plan_settings(rows[0], described.profile, described.tokens)
                 steps, self.notes = settings.steps, settings_notes(rows[0], settings)
         except PadtoneError as error:
-            self.error, rows = str(error), []
+            self.error, self.notes, rows = str(error), [], []
         before = {self._slot(index, old.column): old.cells for index, old in enumerate(self.columns)}
         self.columns = []
         for index, column in enumerate(experiment.columns):

@@ -1,11 +1,12 @@
 """The grid's conditions as a small study, which shows the statistics settle."""
 
 from functools import lru_cache
+from pathlib import Path
 
 from padtone_engine.spec.catalogue import catalogue_entry
 from padtone_engine.spec.prompt_files import Prompt
 from padtone_engine.spec.prompt_sets import load_prompts, usual_prompts
-from padtone_engine.spec.spans import word_patterns
+from padtone_engine.spec.spans import phrases
 from padtone_engine.spec.study import NamedCondition, Study
 from padtone_engine.spec.wording import label, model_label, title
 from padtone_engine.workspace.index import digest
@@ -21,16 +22,20 @@ def named_columns(experiment: Experiment) -> list[NamedCondition]:
     ]
 
 
-@lru_cache(maxsize=1)
 def examples_study(experiment: Experiment) -> Study:
     """A condition that names words also gets prompts that have them, the user's own among them."""
+    source = experiment.prompt_set or usual_prompts(experiment.model)
+    return _study_on(experiment, _first_prompts(source, _stamp(source)))
+
+
+@lru_cache(maxsize=1)
+def _study_on(experiment: Experiment, usual: tuple[Prompt, ...]) -> Study:
     conditions, entry = named_columns(experiment), catalogue_entry(experiment.model)
     count, seeds = (30, 2) if entry and entry.folder else (12, 1)
-    usual = _first_prompts(experiment.prompt_set or usual_prompts(experiment.model))
-    prompts = usual[:count]
+    prompts = list(usual[:count])
     for condition in conditions:
-        if patterns := [pattern for part in condition.interventions for pattern in word_patterns(part.span or "")]:
-            suited = (one for one in usual if all(pattern.search(one.prompt) for pattern in patterns))
+        if quoted := [phrase for part in condition.interventions for phrase in phrases(part.span or "")]:
+            suited = (one for one in usual if all(phrase.places_in(one.prompt) for phrase in quoted))
             prompts = [*prompts, *list(suited)[: count // 2], Prompt(prompt=experiment.prompt)]
     study = Study.like(
         experiment.full_options(0), prompts=prompts, seeds=seeds, conditions=conditions, scorer=experiment.scorer
@@ -40,5 +45,14 @@ def examples_study(experiment: Experiment) -> Study:
 
 
 @lru_cache(maxsize=2)
-def _first_prompts(source: str) -> list[Prompt]:
-    return load_prompts(source)[:500]
+def _first_prompts(source: str, _stamp: object) -> tuple[Prompt, ...]:
+    return tuple(load_prompts(source)[:500])
+
+
+def _stamp(source: str) -> tuple[int, int] | None:
+    """It changes when a prompt file is edited, so that the file is read again."""
+    try:
+        status = Path(source).stat()
+    except (OSError, ValueError):
+        return None  # a set's name, or a file whose fault the reader will name
+    return status.st_mtime_ns, status.st_size

@@ -102,6 +102,19 @@ def test_a_drag_means_the_same_everywhere_or_is_warned_of(model_named, cut, work
     assert range_warnings(preview_study(for_numbers, workspace).surveys, covers_in([Condition(replace=span)], own))
 
 
+@pytest.mark.parametrize("model", MODELS)
+def test_a_drag_over_a_repeated_word_means_that_occurrence_on_every_model(model_named, cut, model):
+    own = cut("mini-flux", "a red house and a red boat", 24)
+    span = readable_span(select("5", own), own)
+    other = cut(model_named(model), "red sand, a red car", None)
+    rows = select(span, other)
+    assert {lane.name for lane in other.lanes if lane.rows_in(rows)} == {lane for lane, _ in select('"red"', other)}
+    for lane in other.lanes:
+        for row in lane.rows_in(rows):
+            start, stop = lane.characters[row]
+            assert len("red sand, a") <= start < stop <= len("red sand, a red")
+
+
 def test_linked_lanes_take_the_same_pads_where_their_prompts_differ_in_length(tiny):
     tokens = tokenize(str(tiny("sdxl")), "a cat!!")
     first_pad = tokens.lanes[0].pads[0]
@@ -132,7 +145,7 @@ def test_the_preview_counts_what_a_range_covers(model_named, workspace, cuts, mo
         ("0:3", "klein", ["red boat", "a tree"], None),
         ("1", "mini-flux", ["a red boat", "a blue boat"], "varying words in 2 of 2 prompts"),
         ("pads, t5/ 2", "mini-flux", ["a red boat", "a tree"], "row t5/2"),
-        ("1", ["mini-flux", "mini-sd"], ["a red boat"], "“red” in 1 of 1 prompt. On mini-sd they are “a” in 1"),
+        ("1", ["mini-flux", "mini-sd"], ["a red boat"], "“red” in 1 of 1 prompt. On mini-sd they include “a” in 1"),
         ("6", "klein", ["a red boat", "a tree"], "template tokens in 2 of 2 prompts"),
     ],
 )
@@ -152,6 +165,8 @@ def test_many_ranges_are_named_without_a_warning_for_each(workspace):
     [
         ({"replace": '"zebra"'}, None, "not in the prompt"),
         ({"replace": '"red",pads[40:]'}, None, "out of range"),
+        ({"replace": '"night"[4]'}, None, "not in the prompt"),
+        ({"replace": '"night"[1]'}, 7, "truncated before it"),
         ({"replace": '"dusk"'}, 4, "truncated before it"),
         ({"replace": "all", "control": 0}, None, "no other span"),
     ],
@@ -165,7 +180,12 @@ def test_a_span_that_no_prompt_has_is_refused_without_cutting_each(cuts, conditi
 
 @pytest.mark.parametrize(
     ("span", "length", "last"),
-    [('"zebra"', None, "a zebra"), ("pads[28:]", None, "a"), ('"dusk"', 4, "a red dusk boat at night 7 at night")],
+    [
+        ('"zebra"', None, "a zebra"),
+        ("pads[28:]", None, "a"),
+        ('"dusk"', 4, "a red dusk boat at night 7 at night"),
+        ('"night"[1]', 7, "a red boat at night night 7 at dusk"),
+    ],
 )
 def test_one_last_prompt_that_has_the_span_is_enough(cuts, span, length, last):
     study = study_of(span, [*MANY, last], length=length)

@@ -34,6 +34,8 @@ def rows(span, tokens=TOKENS):
         ('"car,",0', [0, 6, 7]),
         ('"\\u0072ed house"', [1, 2]),
         ('"a"', [0, 4]),
+        ('"a"[0]', [0]),
+        ('t5/"red" [ 1 ],"a red"[0]', [0, 1, 5]),
         ("pads[0:5]", [10, 11, 12, 13, 14]),
         ("pads[20:]", [30, 31]),
         ("pads[1]", [11]),
@@ -59,6 +61,9 @@ def test_spans(span, expected):
         ('""', "no word"),
         ('"boat"', '"boat" is not in the prompt'),
         ('"the"', "whole word"),
+        ('"red"[2]', r'last "red" is "red"\[1\]'),
+        ('"boat"[0]', "whole word"),
+        ('"red"[0:1]', "Cannot read"),
         ("bos", "no start token"),
         ("clip/3", "no lane 'clip'"),
         ("pads[0:23]", "22 pads"),
@@ -110,7 +115,8 @@ def test_a_selection_survives_being_written_as_a_span(words, data):
 
 
 @pytest.mark.parametrize(
-    "span", ['"red house"', '"red"', "1", "pads", "prompt", "t5/prompt", "pads,pooled", "eos", "pads[2:10]", "all"]
+    "span",
+    ['"red house"', '"red"', '"red"[0]', "pads", "prompt", "t5/prompt", "pads,pooled", "eos", "pads[2:10]", "all"],
 )
 def test_the_readable_span_prefers_names_and_unique_words(span):
     assert readable_span(select(span, TOKENS), TOKENS) == span
@@ -127,7 +133,8 @@ def test_the_readable_span_prefers_names_and_unique_words(span):
         ("a red house", 16, "1:", '"red house",eos,pads'),
         ("a red house", 16, ":6", "t5/prompt,pads[0:2]"),
         ("a red house and a red car", 16, "1:3,5", '"red house","red"'),
-        ("a red house and a red car", 16, "4:6", "4:6"),
+        ("a red house and a red car", 16, "4:6", '"a red"[1]'),
+        ("a house and a car and a boat", 16, "0,6", '"a"[0],"a"[2]'),
         ("a red zyx", 16, "1:4", '"red",2:4'),
         ("a red house", "prompt", "all", "prompt"),
         ("", 16, "0", "eos"),

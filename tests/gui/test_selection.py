@@ -65,6 +65,16 @@ def test_a_drag_travels_to_pins_prompts_models_lengths_and_studies(idle, open_wi
     assert open_window().controller.experiment.conditions == user.controller.experiment.conditions
 
 
+def test_a_dragged_word_that_is_repeated_stays_that_word_on_another_model(idle):
+    user, strip = idle, idle.window.selection.strip
+    user.drag(5, 5)
+    assert user.controller.experiment.span == '"a"[1]'
+    user.controller.change(model="mini-ldm")
+    user.settle()
+    assert strip.tokens.lanes[0].rows_in(strip.marks.selected) == [6]
+    assert strip.tokens.row_labels[5:8] == ["of", "a", "blue"]
+
+
 def test_row_numbers_are_warned_of_before_the_examples_and_a_study(idle):
     user, selection, tab = idle, idle.window.selection, idle.window.centre.images
     user.type(selection.span, "13:16")
@@ -76,7 +86,7 @@ def test_row_numbers_are_warned_of_before_the_examples_and_a_study(idle):
     assert "prompt has pads there" in tab.range_warning.text() and "varying words in 11" in tab.range_warning.text()
     user.click(tab.examples.button)
 
-    user.drag(5, 5)  # the second "a", which only its number tells from the first
+    user.type(selection.span, "5")
     user.click(selection.pin)
     user.wait(lambda: "row 5" in tab.range_warning.text())
     assert "prompt has “a” there" in tab.range_warning.text() and "13:16" not in tab.range_warning.text()
@@ -95,6 +105,14 @@ def test_the_examples_find_quoted_words_as_a_span_does():
         return examples_study(Experiment(span=span)).read_prompts()
 
     assert prompts('"Red   house"') == prompts('"red house"') != prompts("pads")
+
+
+def test_the_examples_follow_an_edit_of_their_prompt_file(tmp_path):
+    file = tmp_path / "prompts.txt"
+    experiment = Experiment(prompt_set=str(file))
+    for prompts in (["a red boat", "a tree"], ["a blue car at night"]):
+        file.write_text("\n".join(prompts))
+        assert [one.prompt for one in examples_study(experiment).read_prompts()] == prompts
 
 
 def test_a_change_of_model_keeps_the_experiment_and_names_what_it_clears(idle):
