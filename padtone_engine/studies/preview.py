@@ -23,7 +23,7 @@ from padtone_engine.spec.spans import phrases, select
 from padtone_engine.spec.study import MAX_CONDITIONS, Study, Variant
 from padtone_engine.spec.sweep import Sweep, SweepPlan, plan_sweep
 from padtone_engine.spec.tokens import Tokens
-from padtone_engine.spec.wording import amount, counted, duration
+from padtone_engine.spec.wording import amount, counted, duration, model_label
 from padtone_engine.workspace.files import typed_path
 from padtone_engine.workspace.store import Workspace
 
@@ -100,9 +100,16 @@ def preview_study(study: Study, workspace: Workspace) -> Preview:
             )
         ),
         examples=tuple(prompts[:100]),
-        surveys=_survey_ranges(study, texts),
+        # LoRA scales give several variants of each model, with the same tokens.
+        surveys=_survey_ranges(study.arms, study.model_copy(update={"lora_scales": ()}).variants, texts),
         remarks=tuple(dict.fromkeys(note for variant in study.variants for note in _notes(study, variant, prompts[0]))),
     )
+
+
+def grid_warnings(rows: Sequence[Options], conditions: Sequence[Condition]) -> list[str]:
+    """Where a column's row numbers hold other tokens from row to row. The rows differ only in prompt and seed."""
+    model, texts = Variant(model_label(rows[0].model), rows[0]), tuple(dict.fromkeys(row.prompt for row in rows))
+    return range_warnings(_survey_ranges(conditions, [model], texts))
 
 
 def _check_variant(study: Study, variant: Variant, prompts: Sequence[Prompt]) -> Settings:
@@ -157,20 +164,20 @@ def _unlike_prompts(checkpoint: Checkpoint, options: Options, prompts: Sequence[
                 yield text
 
 
-def _survey_ranges(study: Study, texts: tuple[str, ...]) -> dict[RowRange, Survey]:
-    surveys: dict[RowRange, Survey] = {rows: {} for rows in row_ranges(study.arms)}
+def _survey_ranges(
+    conditions: Sequence[Condition], models: Sequence[Variant], texts: tuple[str, ...]
+) -> dict[RowRange, Survey]:
+    surveys: dict[RowRange, Survey] = {rows: {} for rows in row_ranges(conditions)}
     if not surveys:
         return surveys
-    # A study that has LoRA scales has several variants of each model, with the same tokens.
-    models = study.model_copy(update={"lora_scales": ()}).variants
     opening = shared_opening(texts)
     for model in models:
-        tokenizers = open_checkpoint(model.options.model).tokenizers
+        tokenizers, length = open_checkpoint(model.options.model).tokenizers, model.options.length
         _, firsts, counts = np.unique(
-            tokenizers.spare_rows(texts, study.length), axis=0, return_index=True, return_counts=True
+            tokenizers.spare_rows(texts, length), axis=0, return_index=True, return_counts=True
         )
         for first, count in zip(firsts, counts.tolist(), strict=True):
-            tokens = tokenizers.cut(texts[first], study.length)
+            tokens = tokenizers.cut(texts[first], length)
             for rows, survey in surveys.items():
                 survey.setdefault(model.label, Counter())[cover_of(rows, tokens, opening)] += count
     return surveys

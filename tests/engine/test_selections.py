@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from padtone_engine import PadtoneError, Study, Workspace, select, tokenize
+from padtone_engine import Options, PadtoneError, Study, Workspace, select, tokenize
 from padtone_engine.models.checkpoint import open_checkpoint
 from padtone_engine.models.tokenizing import Tokenizers
 from padtone_engine.spec.errors import SpanError
@@ -15,8 +15,9 @@ from padtone_engine.spec.options import Condition
 from padtone_engine.spec.row_ranges import covers_in, range_warnings
 from padtone_engine.spec.spans import numbered_parts, readable_span
 from padtone_engine.spec.tokens import POOLED, Position
-from padtone_engine.studies.preview import check_study, preview_study
+from padtone_engine.studies.preview import check_study, grid_warnings, preview_study
 from padtone_gui.state.gestures import Gesture
+from tests.support.exports import run
 
 MODELS = ["mini-flux", "mini-sd", "mini-ldm", "sdxl", "sd3", "klein"]
 PROMPTS = st.lists(st.sampled_from(["a", "red", "house", "boat", "zyx", "cat!!", ",", "猫", ""]), max_size=7).map(
@@ -153,6 +154,20 @@ def test_only_a_range_whose_tokens_differ_is_warned_of(model_named, workspace, s
     model = model if isinstance(model, list) else model_named(model)
     notes = preview_study(study_of(span, prompts, model), workspace).notes
     assert warning in notes[0] if warning else notes == ()
+
+
+def test_the_command_line_warns_before_a_study(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "s.toml").write_text('model = "mini-flux"\nfirst = 30\n[[conditions]]\nreplace = "13:16"')
+    said = " ".join(run("study s.toml --workspace w --dry-run").stderr.split())
+    assert "pads in 20 of 30 prompts, varying words in 11 and the end token in 9" in said
+
+
+def test_a_grid_is_warned_of_only_if_its_prompts_differ_in_a_range():
+    rows = [Options(model="mini-flux", prompt=prompt) for prompt in ("a tree", "a tree", "a red boat at night")]
+    assert grid_warnings(rows[:2], [Condition(replace="3:5")]) == grid_warnings(rows, [Condition(replace="pads")]) == []
+    warning, _advice = grid_warnings(rows, [Condition(replace="3:5")])
+    assert "pads in 1" in warning and "varying words in 1" in warning
 
 
 def test_many_ranges_are_named_without_a_warning_for_each(workspace):

@@ -1,5 +1,6 @@
 """A selection keeps its meaning wherever the window takes it, and no setting changes unseen."""
 
+import json
 import shutil
 
 import pytest
@@ -98,6 +99,14 @@ def test_row_numbers_are_warned_of_before_the_examples_and_a_study(idle):
     assert "“boat” in row 5" in selection.notes.text()
     user.controller.change(pinned=())
     assert not tab.range_warning.isVisible() and not selection.notes.isVisible()
+
+
+def test_a_saved_experiment_keeps_its_row_numbers_and_is_warned_of(open_window):
+    pin = {"replace": "13:16", "level": "diffusion", "blocks": "1:2"}
+    user = open_window(experiment=json.dumps({"span": "t5/5", "pinned": [pin], "seeds": [0]}), live=False)
+    warning = user.window.centre.images.range_warning
+    user.wait(lambda: "rows 13:16" in warning.text() and "row t5/5" in warning.text())
+    assert user.controller.experiment.conditions[4:] == [Condition(**pin), Condition(replace="t5/5")]
 
 
 def test_the_examples_find_quoted_words_as_a_span_does():
