@@ -12,6 +12,7 @@ from padtone_engine.spec.prompt_files import Prompt, read_prompts
 from padtone_engine.spec.resources import RESOURCES
 
 MAX_AVERAGED = 1000
+Averaged = tuple[tuple[str, ...], str]  # the prompts of a mean, and their hash
 PROMPT_SETS = {path.stem: path for path in sorted((RESOURCES / "prompts").glob("*.csv"))}
 
 
@@ -25,21 +26,20 @@ def located(source: str, folder: Path) -> str:
     return source if source in PROMPT_SETS else str(folder / os.path.expanduser(source))  # noqa: PTH111
 
 
-def load_prompts(source: str, column: str | None = None) -> list[Prompt]:
-    return read_prompts(_path(source), column)
+def load_prompts(source: str, column: str | None = None, notes: list[str] | None = None) -> list[Prompt]:
+    return read_prompts(_path(source), column, notes)
 
 
-def prompts_to_average(source: str) -> tuple[tuple[str, ...], str]:
-    """The prompts, and their hash."""
+def prompts_to_average(source: str) -> Averaged:
     try:
         status = _path(source).stat()
     except OSError as error:
         raise PadtoneError(f"Cannot read the prompts {source}: {error.strerror}.") from error
-    return _to_average(str(_path(source).absolute()), status.st_mtime_ns, status.st_size)
+    return _to_average(str(_path(source).absolute()), status.st_mtime_ns, status.st_ctime_ns, status.st_size)
 
 
 @lru_cache(maxsize=4)
-def _to_average(source: str, *_stamp: int) -> tuple[tuple[str, ...], str]:
+def _to_average(source: str, *_stamp: int) -> Averaged:
     prompts = tuple(entry.prompt for entry in load_prompts(source))
     if len(prompts) > MAX_AVERAGED:
         raise PadtoneError(f"A mean takes at most {MAX_AVERAGED:,} prompts, and {source} has {len(prompts):,}.")

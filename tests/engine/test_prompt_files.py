@@ -2,6 +2,7 @@ import csv
 import datetime
 import io
 import json
+import random
 import re
 import zipfile
 from collections import Counter
@@ -17,10 +18,11 @@ from padtone_engine.spec.prompt_files import (
     MAX_PROMPTS,
     AmbiguousColumnError,
     Prompt,
-    json_paths,
+    nested,
     read_prompts,
     workbook,
 )
+from padtone_engine.spec.prompt_sets import PROMPT_SETS
 from padtone_engine.spec.resources import RESOURCES
 
 PETS = ["a cat", "a dog"]
@@ -96,6 +98,15 @@ def short(value):
         ("csv", "text,prompt\nx,a cat\ny,a dog"),
         ("csv", "caption,kind\na cat,Text\na dog,prompt"),
         ("csv", "id,prompt\n1,a cat\n\ufeffid,prompt\n2,a dog"),
+        ("csv", "id,prompt\n\n1,a cat\nID,Prompt\n2,a dog"),
+        ("csv", "kind,caption\r\r\nText,a cat\r\r\nText,a dog\r\r\n"),
+        ("csv", "Prompts\n\ncaption\na cat\na dog"),
+        ("csv", "Prompts\nprompt\na cat\na dog"),
+        ("csv", "Description,Pets\n\nid,text\n1,a cat\n2,a dog"),
+        ("tsv", 'prompt\na cat\n""\na dog'),
+        ("txt", "My study\n\nid,prompt\n1,a cat\n2,a dog"),
+        ("txt", "\tprompt\n0\ta cat\n1\ta dog"),
+        ("txt", "| id | prompt |\n|---|:---|\n| 1 | a cat |\n| 2 | a dog |"),
         ("tsv", '"id"\t"prompt"\n"1"\t"a cat"\n"2"\t"a dog"'),
         ("json", '["a cat", "", null, " a dog "]'),
         ("json", '\ufeff[{"id": 1, "Prompt": "a cat"}, {"PROMPT": "a dog"}, {"prompt": null}, {}]'),
@@ -143,6 +154,8 @@ def test_variants_read_like_a_clean_file(save, suffix, content):
         ("tsv", 'prompt\tid\n"""H I"" in paint"\t1', ['"H I" in paint']),
         ("tsv", 'prompt\tid\n"red, green"\t1', ["red, green"]),
         ("tsv", 'prompt\tid\n"two\nlines"\t1', ["two\nlines"]),
+        ("csv", "text\nText\ntotal\ntotal eclipse", ["Text", "total", "total eclipse"]),
+        ("txt", '{"scene": "a cat"}\n[red] cat', ['{"scene": "a cat"}', "[red] cat"]),
         ("json", '[{"prompt": 1.50}, {"prompt": "=1+1"}]', ["1.50", "=1+1"]),
         ("jsonl", '{"prompt": "x\u2028y", "tags": ["a", "b"]}', ["x\u2028y"]),
         ("xlsx", book(s=[["prompt"], ["=1+1"], [42], [2.5], ["007"]]), ["=1+1", "42", "2.5", "007"]),
@@ -237,7 +250,14 @@ def test_a_missing_column_names_those_that_exist(save, suffix, content):
         ("txt", "a cat".encode("utf-16-le"), "Save it as UTF-8"),
         ("csv", "id,prompt\n1,a dog\n2,a cat, asleep", "Line 3 has 3 cells"),
         ("csv", "prompt,category\na dog,x\na cat,asleep,", "Line 3 has 3 cells"),
-        ("csv", "prompt,category\na dog,x\na cat, asleep", "line 3 may go on"),
+        ("csv", "prompt,category,seed\na dog,x,1\na cat, asleep", "Line 3 may go on"),
+        ("csv", "prompt,\na dog,\na cat, asleep", "Line 3 may go on"),
+        ("csv", "id,prompt\n1,a dog\nprompt,id\na cat,2", "header at line 3 differs"),
+        ("txt", '--prompt "a green kite" --steps 20\n--prompt "a cat" --steps 9', "Line 1 holds command-line options"),
+        ("txt", 'a cat\n--seed 3 --prompt="a green kite"', "Line 2 holds .* AUTOMATIC1111"),
+        ("txt", '{"id": 1, "prompt": "a cat"}', r"Line 1 is JSON.* \.json"),
+        ("txt", '[\n  "a cat",\n  "a dog"\n]', "Line 1 is JSON"),
+        ("json", '{"cat": {"prompt": "a cat"}, "dog": {"promt": "a dog"}}', "at dog has no"),
         ("csv", "id,prompt\n1,a dog\na cat", "Line 3 has 1 cell"),
         ("csv", "a cat, asleep\na dog", r"\.txt"),
         ("csv", 'id,prompt\n1,"a cat\n2,a dog', "Line 2 has a quote"),
@@ -265,6 +285,117 @@ def test_errors_name_the_file_and_the_cause(save, suffix, content, message):
         read_prompts(save(suffix, content))
 
 
+def noted(path, column=None):
+    prompts = read_prompts(path, column, notes := [])
+    assert all(note.startswith(f"{path.name}: ") for note in notes)
+    return [one.prompt for one in prompts], [note.removeprefix(f"{path.name}: ") for note in notes]
+
+
+@pytest.mark.parametrize(
+    ("foot", "named"),
+    [
+        ("\nTotal: 2,", "line 5 ('Total: 2')"),
+        ("Total,2", "line 4 ('Total 2')"),
+        (",\nGrand total: 2 prompts", "line 5 ('Grand total: 2 prompts')"),
+        ("\nExported on 2 May,\nPage 1 of 1,", "line 5 ('Exported on 2 May') and 1 more"),
+        ("\nGesamt: 2,\nTotal,2", "line 5 ('Gesamt: 2') and 1 more"),
+    ],
+)
+def test_a_foot_is_left_out_and_named(save, foot, named):
+    path = save("csv", f"prompt,category\na red boat,x\na blue car,y\n{foot}\n")
+    note = f"Left out, since it is a total or remark below the table: {named}."
+    assert noted(path) == (["a red boat", "a blue car"], [note])
+
+
+@pytest.mark.parametrize(
+    "rows",
+    ["cat,x\n\nowl,y", "cat,x\nowl,", "cat,\n\nowl,", "cat,x\n\nan owl,", "cat,x\n\nowl,\nant,\nbee,\nfox,"],
+)
+def test_last_rows_that_are_prompts_stay(save, rows):
+    expected = [line.split(",")[0] for line in rows.split("\n") if line]
+    assert noted(save("csv", f"prompt,category\n{rows}")) == (expected, [])
+
+
+@pytest.mark.parametrize("above", ["", "0,a cat,x\n"])
+def test_a_row_with_the_right_number_of_cells_is_read(save, above):
+    path = save("csv", f"id,prompt,category\n{above}1,a red boat at night, simple")
+    assert read_prompts(path)[-1] == Prompt(prompt="a red boat at night", category="simple")
+    assert noted(path)[1][-1].startswith("A prompt without quotes ends at its comma: line ")
+
+
+def test_a_headerless_prompt_is_not_cut_at_its_comma(save):
+    with pytest.raises(PadtoneError, match="Line 1 may go on"):
+        read_prompts(save("csv", "cat, asleep\ndog"), "1")
+
+
+@pytest.mark.parametrize(
+    ("suffix", "content", "column", "notes"),
+    [
+        ("csv", "prompt,category,empty\na cat,x,\n\na dog,y,", None, []),
+        ("json", '[{"prompt": "a cat", "tag": "x"}, {"prompt": "a dog", "tag": "y"}]', None, []),
+        (
+            "csv",
+            "case_number,prompt,evaluation_seed\n0,a cat,41\n1,a dog,42",
+            None,
+            ["Unused columns: 'case_number', 'evaluation_seed'."],
+        ),
+        ("tsv", "Prompt\tCategory\tChallenge\na cat\tp\tx\na dog\tq\ty", None, ["Unused columns: 'Category'."]),
+        ("csv", "1,a cat,x\n2,a dog,y", "2", ["Unused columns: '1', '3'."]),
+        ("jsonl", '{"prompt": "a cat", "a": {"seed": 1}}\n{"prompt": "a dog"}', None, ["Unused keys: 'a.seed'."]),
+        (
+            "xlsx",
+            book(s=[["prompt", "seed"], ["a cat", 1], ["a dog", 2], ["Total", 3]], more=[["an owl"]]),
+            None,
+            [
+                "Unused columns: 'seed'.",
+                "Unused sheets: 'more'.",
+                "Left out, since it is a total or remark below the table: row 4 of sheet 's' ('Total 3').",
+            ],
+        ),
+        ("csv", "Pets\nprompt\na cat\na dog", None, ["Left out, since it is above the header: line 1 ('Pets')."]),
+        ("csv", "prompt,tag\na cat,x\n,y\na dog,x", None, ["Left out, since its prompt is empty: line 3."]),
+        ("json", '["a cat", null, " ", "a dog"]', None, ["Left out, since its prompt is empty: [1] and 1 more."]),
+    ],
+    ids=short,
+)
+def test_what_is_not_used_is_named(save, suffix, content, column, notes):
+    assert noted(save(suffix, content), column) == (PETS, notes)
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("a dog --ar 16:9", "Options"),
+        ("a dog <lora:ink:0.8>", "markup"),
+        ("2. a dog", "numbers"),
+        ("- a dog", "bullets"),
+        ('"a dog",', "quotes"),
+        ("# Dogs", "heading"),
+        ("Negative prompt: blur", "remark"),
+        ("Total: 1", "total"),
+        ("a\xa0dog", "no-break space"),
+    ],
+)
+def test_text_that_may_be_no_part_of_a_prompt_stays_with_a_note(save, line, cause):
+    prompts, (note,) = noted(save("txt", f"a cat -- asleep\n{line}"))
+    assert prompts == ["a cat -- asleep", line]
+    assert cause in note
+    assert note.endswith(f": line 2 ({line!r}).")
+
+
+def test_notes_stay_short_and_printable(save):
+    names = ",".join(f"{index}\x1b{'x' * 500}" for index in range(200))
+    _, (note,) = noted(save("csv", f"prompt,{names}\n" + ("a cat" + ",1" * 200 + "\n") * 50))
+    assert note.endswith(" and 180 more.")
+    assert note.isprintable()
+    assert len(note) < 1500
+
+
+@pytest.mark.parametrize("name", PROMPT_SETS)
+def test_the_shipped_sets_have_no_notes(name):
+    assert noted(PROMPT_SETS[name])[1] == []
+
+
 def test_a_path_that_is_no_file(tmp_path):
     with pytest.raises(PadtoneError, match="Cannot read"):
         read_prompts(tmp_path / "list.txt")
@@ -289,7 +420,7 @@ def test_the_limit_on_bytes(save):
 
 
 @pytest.mark.parametrize(
-    ("module", "limit"), [(workbook, "MAX_UNPACKED_BYTES"), (workbook, "MAX_VALUES"), (json_paths, "MAX_VALUES")]
+    ("module", "limit"), [(workbook, "MAX_UNPACKED_BYTES"), (workbook, "MAX_VALUES"), (nested, "MAX_VALUES")]
 )
 def test_the_limits_on_what_a_file_expands_to(save, monkeypatch, module, limit):
     monkeypatch.setattr(module, limit, 2)
@@ -301,7 +432,7 @@ def test_the_limits_on_what_a_file_expands_to(save, monkeypatch, module, limit):
 PROMPTS = st.lists(st.text("ab1 ,;|\"'\t\n=#é猫", max_size=12).map(str.strip).filter(bool), min_size=1, max_size=6)
 
 
-@settings(max_examples=150)
+@settings(max_examples=150, derandomize=True)
 @given(PROMPTS, st.sampled_from(",;\t"), st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]), st.booleans(), st.data())
 def test_tables_round_trip(tmp_path_factory, prompts, delimiter, quoting, has_title, data):
     names = data.draw(st.permutations(["id", "Prompt", "category"]))
@@ -315,7 +446,30 @@ def test_tables_round_trip(tmp_path_factory, prompts, delimiter, quoting, has_ti
     assert read_prompts(path) == [Prompt(prompt=prompt, category="x") for prompt in prompts]
 
 
-@settings(max_examples=30)
+@pytest.mark.parametrize("seed", range(3))
+def test_a_table_with_titles_gaps_and_a_foot_gives_the_rows_that_were_written(save, seed):
+    draw = random.Random(seed)
+    words = ["a red boat", "bond", "Two dogs", "a café, at night", 'say "hi"', "42", "total eclipse", "a\nb", "a; b"]
+    for _ in range(100):
+        name, others = draw.choice(["prompt", "Caption"]), draw.sample(["id", "seed", "Category"], draw.randint(1, 3))
+        names = draw.sample([name, *others], len(others) + 1)
+        rows = [
+            {name: draw.choice(words), "id": index, "seed": 7, "Category": draw.choice(["Animals", "Style"])}
+            for index in range(draw.randint(2, 6))
+        ]
+        titles = draw.choice([[], [["My study"]], [["Prompts"], []], [["Author", "Me"], []]])
+        foot = draw.choice([[], [["Total", 2]], [[], ["Checked in May"]]])
+        body = [[row[name] for name in names] for row in rows]
+        text, delimiter, end = io.StringIO(), draw.choice(",;\t|"), draw.choice(["\n", "\r\n", "\r\r\n"])
+        csv.writer(text, delimiter=delimiter, lineterminator=end).writerows([*titles, names, *body, *foot])
+        found = read_prompts(save("csv", text.getvalue()), None, notes := [])
+        assert found == [
+            Prompt(prompt=row[name], category=row["Category"] if "Category" in names else None) for row in rows
+        ]
+        assert len(notes) == bool(titles) + bool(foot) + (others != ["Category"])
+
+
+@settings(max_examples=30, derandomize=True)
 @given(PROMPTS)
 def test_json_round_trips(tmp_path_factory, prompts):
     records = [{"id": index, "prompt": prompt} for index, prompt in enumerate(prompts)]

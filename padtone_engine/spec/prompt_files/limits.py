@@ -8,7 +8,9 @@ MAX_UNPACKED_BYTES = 128_000_000
 # Cells of a workbook or values of a JSON file, each of which takes far more memory than its bytes.
 MAX_VALUES = 2_000_000
 MAX_DEPTH = 32
+HEAD_ROWS, FOOT_ROWS = 30, 3  # how many rows that are not blank are searched for a header and for a foot
 
 
-def over_limit(limit: int, things: str) -> PadtoneError:
-    return PadtoneError(f"The file is over the limit of {limit:,} {things}. Save a part of it as a new file.")
+def require_within(count: int, limit: int, things: str) -> None:
+    if count > limit:
+        raise PadtoneError(f"The file is over the limit of {limit:,} {things}. Save a part of it as a new file.")

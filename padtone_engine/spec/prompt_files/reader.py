@@ -1,22 +1,18 @@
 """From a path to checked prompts."""
 
 import re
-from collections.abc import Iterator
-from io import BytesIO, TextIOWrapper
-from itertools import islice
 from pathlib import Path
 
 from padtone_engine.spec.errors import PadtoneError
 from padtone_engine.spec.frozen import Frozen
 from padtone_engine.spec.options import check_prompt
-from padtone_engine.spec.prompt_files.delimited import list_entries, table_entries
-from padtone_engine.spec.prompt_files.limits import MAX_FILE_BYTES, MAX_PROMPTS, over_limit
-from padtone_engine.spec.prompt_files.nested import json_entries
-from padtone_engine.spec.prompt_files.table import Entry
-from padtone_engine.spec.prompt_files.workbook import workbook_entries
+from padtone_engine.spec.prompt_files.delimited import read_delimited, read_lines
+from padtone_engine.spec.prompt_files.findings import Entry, Findings
+from padtone_engine.spec.prompt_files.limits import MAX_FILE_BYTES, MAX_PROMPTS, require_within
+from padtone_engine.spec.prompt_files.nested import read_json
+from padtone_engine.spec.prompt_files.workbook import read_workbook
 
 SUFFIXES: tuple[str, ...] = (".txt", ".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".xlsx")
-_NOT_UTF8 = "The file is not UTF-8 text. Save it as UTF-8; in Excel, choose the type 'CSV UTF-8' or .xlsx."
 
 
 class Prompt(Frozen):
@@ -24,60 +20,55 @@ class Prompt(Frozen):
     category: str | None = None
 
 
-def read_prompts(path: Path, column: str | None = None) -> list[Prompt]:
-    """The file's prompts in order. `column` is a column's or key's name in any letter case, or a column's number."""
+def read_prompts(path: Path, column: str | None = None, notes: list[str] | None = None) -> list[Prompt]:
+    """The file's prompts in order. What is left out or may be misread is added to `notes`."""
     try:
-        filled = (entry for entry in _entries(path, (column or "").strip() or None) if entry.prompt.strip())
-        entries = list(islice(filled, MAX_PROMPTS + 1))
-        if len(entries) > MAX_PROMPTS:
-            raise over_limit(MAX_PROMPTS, "prompts")
-        if not entries:
+        found = _read(path, (column or "").strip() or None)
+        prompts = [_checked(entry) for entry in found.entries if entry.text.strip() and not entry.is_left_out]
+        require_within(len(prompts), MAX_PROMPTS, "prompts")
+        if not prompts:
             raise PadtoneError("The file has no prompts.")
-        return [_checked(entry) for entry in entries]
+        if notes is not None:
+            notes += (_about(path, note) for note in found.notes())
+        return prompts
     except PadtoneError as error:
-        # Names and excerpts come from the file, and may hold half a surrogate pair that cannot be printed.
-        error.args = (f"{path.name}: {error}".encode(errors="backslashreplace").decode(),)
+        error.args = (_about(path, str(error)),)
         raise
 
 
-def _entries(path: Path, column: str | None) -> Iterator[Entry]:
+def _about(path: Path, message: str) -> str:
+    # Names and excerpts come from the file, and may hold half a surrogate pair that cannot be printed.
+    return f"{path.name}: {message}".encode(errors="backslashreplace").decode()
+
+
+def _read(path: Path, column: str | None) -> Findings:
     suffix = path.suffix.lower()
     if suffix not in SUFFIXES:
         raise PadtoneError(f"A prompt file's name ends in one of {', '.join(SUFFIXES)}. Save it as one of these.")
-    content = _content(path)
-    if suffix == ".xlsx":
-        return workbook_entries(content, column)
     try:
-        text = TextIOWrapper(BytesIO(content), encoding="utf-8-sig").read()
-    except UnicodeDecodeError:
-        raise PadtoneError(_NOT_UTF8) from None
-    if "\0" in text:
-        raise PadtoneError(_NOT_UTF8)
-    # Files that were joined keep a byte-order mark at the start of each part.
-    text = text.replace("\n\ufeff", "\n")
-    # A list pasted from a chat keeps its code fence.
-    text = re.sub(r"(?m)^```\w*$", "", text)
-    if suffix == ".txt":
-        return list_entries(text, column)
-    if suffix in (".csv", ".tsv"):
-        return table_entries(text, column, "," if suffix == ".csv" else "\t")
-    return json_entries(text, column)
-
-
-def _content(path: Path) -> bytes:
-    try:
-        if path.exists() and not path.is_file():
+        require_within(path.stat().st_size, MAX_FILE_BYTES, "bytes")
+        if not path.is_file():
             raise PadtoneError("This is not a file.")
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise over_limit(MAX_FILE_BYTES, "bytes")
-        return path.read_bytes()
+        content = path.read_bytes() if suffix == ".xlsx" else path.read_bytes().decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise PadtoneError("The file is not UTF-8 text. Save it as UTF-8; in Excel, choose 'CSV UTF-8'.") from None
     except (OSError, ValueError) as error:
         raise PadtoneError(f"Cannot read {path}: {getattr(error, 'strerror', error)}.") from None
+    if isinstance(content, bytes):
+        return read_workbook(content, column)
+    if "\0" in content:
+        raise PadtoneError("The file holds a NUL character, as UTF-16 text does. Save it as UTF-8.")
+    # On Windows, a script that uses Python's csv module often ends its lines with two carriage returns.
+    text = re.sub(r"\r?\r\n|\r", "\n", content)
+    # Each part of a joined file keeps its byte-order mark, and Markdown keeps its fence and the rule of a table.
+    text = re.sub(r"(?m)^(\ufeff|```\w* *$|\|[ :]*---[-:| ]*$)", "", text)
+    if suffix in (".csv", ".tsv"):
+        return read_delimited(text, column, "," if suffix == ".csv" else "\t")
+    return read_lines(text, column) if suffix == ".txt" else read_json(text, column)
 
 
 def _checked(entry: Entry) -> Prompt:
     try:
-        prompt = check_prompt(entry.prompt.strip())
-        return Prompt(prompt=prompt, category=check_prompt(entry.category.strip()) or None)
+        return Prompt(prompt=check_prompt(entry.text.strip()), category=check_prompt(entry.category.strip()) or None)
     except PadtoneError as error:
         raise PadtoneError(f"At {entry.place}: {error}") from None

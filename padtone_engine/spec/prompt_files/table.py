@@ -1,158 +1,137 @@
 """Finds the header and the prompts among rows of cells."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from itertools import chain, islice, pairwise
 from typing import NamedTuple
 
-from padtone_engine.spec.prompt_files.names import (
-    CATEGORY_NAMES,
-    MAX_CANDIDATES,
-    Match,
-    ambiguous,
-    could_be_name,
-    folded,
-    has_letters,
-    match,
-)
+from padtone_engine.spec.errors import PadtoneError
+from padtone_engine.spec.prompt_files.findings import TOTAL, Entry, Findings
+from padtone_engine.spec.prompt_files.limits import FOOT_ROWS, HEAD_ROWS, MAX_PROMPTS, require_within
+from padtone_engine.spec.prompt_files.names import EXACT, ambiguous, category_name, folded, has_letters, is_name, match
 
-# The header is looked for in this many rows that are not blank.
-HEAD_ROWS = 30
-
-
-class Entry(NamedTuple):
-    place: str
-    prompt: str
-    category: str = ""
+_NUMBER = re.compile(r"[1-9][0-9]{0,5}")
 
 
 class Row(NamedTuple):
-    number: int
-    cells: list[str]
+    place: str
+    cells: dict[int, str]  # those that are not empty, by column
+    width: int = 0
     source: str = ""
+    follows_gap: bool = False
 
     @property
-    def filled(self) -> list[str]:
-        return [cell for cell in self.cells if cell]
-
-    def cell(self, index: int | None) -> str:
-        return self.cells[index] if index is not None and index < len(self.cells) else ""
+    def texts(self) -> list[str]:
+        return list(self.cells.values())
 
 
-@dataclass(frozen=True)
-class Layout:
-    header: Row | None
-    prompt: int
-    category: int | None = None
+def filled_rows(rows: Iterable[Row]) -> Iterator[Row]:
+    pairs = pairwise(chain([Row("", {})], rows))
+    return (row._replace(follows_gap=not above.cells) for above, row in pairs if row.cells)
 
-    def body(self, rows: Iterable[Row]) -> Iterator[Row]:
-        """The rows below the header, without its repeats in files that were joined."""
-        for row in rows:
-            if not self.header or (row.number > self.header.number and row.filled != self.header.filled):
-                yield row
 
-    def entry(self, row: Row, place: str) -> Entry:
-        return Entry(place, row.cell(self.prompt), row.cell(self.category))
+class Table:
+    """Rows that are not blank, parted into titles, a header, the body and a foot."""
+
+    def __init__(self, filled: Iterable[Row], column: str | None) -> None:
+        if not (rows := list(islice(filled, 2 * MAX_PROMPTS + 2))):  # Not every row has a prompt.
+            raise PadtoneError("The file has no prompts.")
+        require_within(len(rows) // 2, MAX_PROMPTS, "prompts")
+        self.header = header = find_header(rows[:HEAD_ROWS], column)
+        self.prompt = _prompt_column(rows[:HEAD_ROWS], header, column)
+        start, names = (rows.index(header), header.texts) if header else (0, [])
+        # Files that were joined have a header each. In a single column, "Text" under "text" is a prompt.
+        usual = list(map(folded, names)) if len(names) > 1 else []
+        body = [row for row in rows[start:] if row.texts != names and list(map(folded, row.texts)) != usual]
+        self._titles, known = rows[:start], set(usual)
+        if other := next((r for r in body if len(known & {*map(folded, r.texts)}) > 1 and _names_only(r)), None):
+            raise PadtoneError(f"The header at {other.place} differs from the first. Give each table its own file.")
+        end = _foot_start(body)
+        self.body, self._foot = body[:end], body[end:]
+
+    def findings(self, notes: dict[str, str]) -> Findings:
+        """`notes` are by the place of their row."""
+        names = self.header.cells if self.header else {}
+        others = {name: at for at, name in names.items() if at != self.prompt}
+        category = others.get(category_name(others) or "", -1)
+        entries = [
+            Entry(row.place, row.cells.get(self.prompt, ""), row.cells.get(category, ""), notes.get(row.place, ""))
+            for row in self.body
+        ]
+        for rows, why in ((self._titles, "above the header"), (self._foot, "a total or remark below the table")):
+            note = f"Left out, since it is {why}"
+            entries += (Entry(row.place, " ".join(row.texts), note=note, is_left_out=True) for row in rows)
+        unused = sorted({at for row in self.body for at in row.cells} - {self.prompt, category})
+        return Findings(entries, {"columns": [names.get(at, str(at + 1)) for at in unused]})
 
 
 def find_header(head: list[Row], column: str | None) -> Row | None:
-    """The row that names the prompt column. What is above it is titles."""
-    chosen = None if _position(column) else column
-    header, has_gap = None, False
+    """Titles and prompts can hold a column's name too, so of the rows that do, this is the most like a header."""
+    chosen, ranks = None if _NUMBER.fullmatch(column or "") else column, {}
     for index, row in enumerate(head):
-        best = max(match(cell, chosen) for cell in row.cells)
-        follows_gap = index > 0 and row.number > head[index - 1].number + 1
-        has_gap = has_gap or (follows_gap and head[index - 1] is header)
-        if not best or (header and row.filled == header.filled):
-            continue
-        all_names = _could_be_header(row)
-        is_widest = all(len(above.filled) < len(row.filled) for above in head[:index])
-        if header:
-            # A title can hold the word too, as in "Prompts, second draft".
-            is_exact = any(match(cell, chosen) is Match.EXACT for cell in header.cells)
-            is_settled = is_exact and len(header.filled) > 1 and not has_gap and not is_widest
-            is_next = head[index - 1] is header
-            if not is_settled and all_names and (is_widest or (best is Match.EXACT and (is_next or follows_gap))):
-                header, has_gap = row, False
-        # "Text" is also a category and a prompt, so it takes more than the word to make a header.
-        elif best is Match.EXACT or (all_names and (is_widest or follows_gap)):
-            header = row
-    return header or (_header_of_other_names(head) if chosen is None else None)
+        best, above = max(match(cell, chosen) for cell in row.texts), head[:index]
+        opens = row.follows_gap or all(max(other.cells) < max(row.cells) for other in above)
+        # A header such as `id,idea` does not say where the prompts are, but is no prompt itself.
+        has_usual = best or (len(row.cells) > 1 and not chosen and {"id", "category"} & {*map(folded, row.texts)})
+        is_new = all(other.texts != row.texts for other in above)
+        if is_new and (best == EXACT or (_names_only(row) and opens and has_usual)):
+            ranks[index] = (_names_only(row), best)
 
+    def is_title(index: int) -> bool:
+        """One cell above rows of several, or a row right above a better header."""
+        row, below = head[index], head[index + 1 :]
+        is_lone = not chosen and [*row.cells] == [0] and 2 * sum(len(other.cells) > 1 for other in below) > len(below)
+        is_narrow = not below or len(row.cells) < max(len(below[0].cells), 2)
+        return is_lone or (index + 1 in ranks and (is_narrow or ranks[index + 1] >= ranks[index]))
 
-def find_layout(head: list[Row], column: str | None) -> Layout:
-    header, position = find_header(head, column), _position(column)
-    if position:
-        width = max(len(row.cells) for row in head)
-        if position > width:
-            raise ambiguous(f"There is no column {position}.", candidates(head))
-        return Layout(header, position - 1, _category(header, position - 1))
-    if header is None and column is None and _is_bare_list(head):
-        return Layout(None, head[0].cells.index(head[0].filled[0]))
-    matches = [match(cell, column) for cell in header.cells] if header else [Match.NONE]
-    if header is None or not (best := max(matches)):
-        cause = "No column is named 'prompt'." if column is None else f"There is no column {column!r:.80}."
-        advice = "A name makes its row the header; a number reads every row. For a prompt a line, use a .txt file."
-        raise ambiguous(cause, candidates(head), "" if find_header(head, None) else advice)
-    indexes = [index for index, found in enumerate(matches) if found == best]
-    if len(indexes) > 1:
-        raise ambiguous("Several columns could hold the prompts.", _labels(header, indexes))
-    if column is None and _is_title(header, head):
-        raise ambiguous(f"{header.cells[0]!r} could be a header or a title.", [header.cells[0], *candidates(head)])
-    return Layout(header, indexes[0], _category(header, indexes[0]))
+    rivals = [index for index in ranks if not is_title(index)]
+    return head[max(rivals, key=lambda index: (ranks[index], len(head[index].cells)))] if rivals else None
 
 
 def candidates(head: list[Row]) -> list[str]:
     """The columns that hold text, by name where a row could be a header and by number where there may be none."""
-    header = find_header(head, None)
-    is_known = header is not None and not _is_title(header, head)
-    top = header if header and is_known else max(head, key=lambda row: len(row.filled))
-    below = [row for row in head if row.number > top.number] or [top]
-    columns = range(min(max(len(row.cells) for row in head), MAX_CANDIDATES))
-    indexes = [index for index in columns if any(has_letters(row.cell(index)) for row in below)] or [0]
-    names = _labels(top, indexes) if is_known or _could_be_header(top) else []
-    return names if is_known else list(dict.fromkeys([*names, *(str(index + 1) for index in indexes)]))
+    top = (header := find_header(head, None)) or max(head, key=lambda row: len(row.cells))
+    below = head[head.index(top) + 1 :] or [top]
+    texts = sorted({at for row in below for at, cell in row.cells.items() if has_letters(cell)}) or [0]
+    titles = [row.cells[0] for row in head if [*row.cells] == [0] and match(row.cells[0])]
+    labels = _labels(top, texts) if header or _names_only(top) else []
+    return labels if header else [*titles, *labels, *(str(at + 1) for at in texts)]
 
 
-def _position(column: str | None) -> int | None:
-    return int(column) if column and re.fullmatch(r"[1-9][0-9]{0,5}", column) else None
+def _prompt_column(head: list[Row], header: Row | None, column: str | None) -> int:
+    if column and _NUMBER.fullmatch(column) and int(column) <= max(row.width for row in head):
+        return int(column) - 1
+    matches = {at: match(cell, column) for at, cell in header.cells.items()} if header else {}
+    if header and (best := max(matches.values())):
+        if len(rivals := [at for at in matches if matches[at] == best]) > 1:
+            raise ambiguous("Several columns could hold the prompts.", _labels(header, rivals))
+        return rivals[0]
+    # One column needs no header if its first cell reads as a prompt, and so is neither a header nor a title.
+    (at, first), *_ = head[0].cells.items()
+    is_title = re.search(r"(?i)\b(prompt|caption)s?\b", first) or [r.follows_gap for r in head[1:3]] == [True, False]
+    if not (column or is_title or is_name(first)) and has_letters(first) and all([*row.cells] == [at] for row in head):
+        return at
+    advice = "A name makes its row the header; a number reads every row. For a prompt a line, use a .txt file."
+    cause = f"There is no column {column!r:.80}." if column else "No header says which column holds the prompts."
+    raise ambiguous(cause, candidates(head), "" if find_header(head, None) else advice)
 
 
-def _labels(header: Row, indexes: list[int]) -> list[str]:
-    counts = Counter(map(folded, header.cells))
-    names = [(header.cell(index), str(index + 1)) for index in indexes]
-    return [name if has_letters(name) and counts[folded(name)] == 1 else number for name, number in names]
+def _foot_start(body: list[Row]) -> int:
+    """A foot is totals, or a few lone cells below a blank row in a table whose rows all have several."""
+    end = len(body)
+    for start in reversed(range(1, end)[-FOOT_ROWS:]):
+        is_total = start + 1 == end and re.match(TOTAL, " ".join(body[start].texts), re.IGNORECASE)
+        is_apart = body[start].follows_gap and not body[start - 1].follows_gap
+        is_remark = all(len(row.cells) == 1 and not re.match("(?i)an? ", row.texts[0]) for row in body[start:end])
+        if is_total or (is_apart and is_remark and all(len(row.cells) > 1 for row in body[:start])):
+            end = start
+    return end
 
 
-def _category(header: Row | None, prompt: int) -> int | None:
-    columns = {folded(cell): index for index, cell in enumerate(header.cells) if index != prompt} if header else {}
-    return next((columns[name] for name in CATEGORY_NAMES if name in columns), None)
+def _names_only(row: Row) -> bool:
+    return all(map(is_name, row.texts))
 
 
-def _could_be_header(row: Row) -> bool:
-    return all(map(could_be_name, row.filled))
-
-
-def _header_of_other_names(head: list[Row]) -> Row | None:
-    """A header such as `id, idea`, which does not say where the prompts are but is no prompt itself."""
-    top = max(head, key=lambda row: len(row.filled), default=None)
-    if top and len(top.filled) > 1 and _could_be_header(top) and {"id", "category"} & set(map(folded, top.cells)):
-        return top
-    return None
-
-
-def _is_title(header: Row, head: list[Row]) -> bool:
-    below = [row for row in head if row.number > header.number and row.filled != header.filled]
-    return header.filled == header.cells[:1] and bool(below) and all(len(row.filled) > 1 for row in below)
-
-
-def _is_bare_list(head: list[Row]) -> bool:
-    """One column whose first cell reads as a prompt, and so is neither a header nor a title."""
-    if len({index for row in head for index, cell in enumerate(row.cells) if cell}) > 1:
-        return False
-    first = head[0].filled[0]
-    if re.search(r"(?i)\b(prompts?|captions?)\b", first) or not has_letters(first):
-        return False
-    stands_apart = len(head) > 2 and head[1].number - head[0].number > head[2].number - head[1].number
-    return not could_be_name(first) and not stands_apart
+def _labels(header: Row, columns: list[int]) -> list[str]:
+    names, shown = list(map(folded, header.texts)), {at: header.cells.get(at, "") for at in columns[:30]}
+    return [name if has_letters(name) and names.count(folded(name)) == 1 else str(at + 1) for at, name in shown.items()]

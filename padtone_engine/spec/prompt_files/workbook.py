@@ -6,77 +6,63 @@ import zipfile
 from collections.abc import Iterator
 from datetime import date, time, timedelta
 from io import BytesIO
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from padtone_engine.spec.errors import PadtoneError
-from padtone_engine.spec.prompt_files.limits import MAX_PROMPTS, MAX_UNPACKED_BYTES, MAX_VALUES, over_limit
+from padtone_engine.spec.prompt_files.findings import Findings
+from padtone_engine.spec.prompt_files.limits import HEAD_ROWS, MAX_UNPACKED_BYTES, MAX_VALUES, require_within
 from padtone_engine.spec.prompt_files.names import ambiguous, match
-from padtone_engine.spec.prompt_files.table import HEAD_ROWS, Entry, Row, candidates, find_header, find_layout
-
-Sheets = dict[str, list[Row]]
+from padtone_engine.spec.prompt_files.table import Row, Table, candidates, filled_rows, find_header
 
 
 class _NotText(str):
     """Stands for a cell whose text is lost. That is an error only among the prompts."""
 
 
-def workbook_entries(content: bytes, column: str | None) -> Iterator[Entry]:
-    heads = _read(content, None, HEAD_ROWS)
-    if not heads:
-        return
-    name, column = _choose_sheet(heads, column)
-    layout = find_layout(heads[name], column)
-    for row in layout.body(_read(content, name, None)[name]):
-        entry = layout.entry(row, f"row {row.number} of sheet {name!r}")
-        if isinstance(entry.prompt, _NotText):
-            raise PadtoneError(f"The prompt in {entry.place} is {entry.prompt}.")
-        yield entry
-
-
-def _choose_sheet(heads: Sheets, column: str | None) -> tuple[str, str | None]:
-    for name in heads:
-        if column and column[: len(name) + 1].casefold() == f"{name}!".casefold():
-            return name, column[len(name) + 1 :]
-    headers = {name: find_header(head, column) for name, head in heads.items()}
-    named = {
-        name: cells
-        for name, header in headers.items()
-        if header and (cells := [cell for cell in header.cells if match(cell, column)])
-    }
-    if len(named or heads) == 1:
-        return next(iter(named or heads)), column
-    choices = named or {name: candidates(head) for name, head in heads.items()}
-    labels = (f"{name}!{cell}" for name, cells in choices.items() for cell in cells)
-    missing = f"No sheet has a column {column or 'prompt'!r:.80}."
-    raise ambiguous("Several sheets could hold the prompts." if named else missing, labels)
-
-
-def _read(content: bytes, only: str | None, most_rows: int | None) -> Sheets:
-    """The rows that are not blank, of each visible sheet that has any."""
-    import openpyxl
-
+def read_workbook(content: bytes, column: str | None) -> Findings:
     try:
-        with zipfile.ZipFile(BytesIO(content)) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
-                raise over_limit(MAX_UNPACKED_BYTES, "bytes when unpacked")
         # openpyxl warns of styles and extensions that it drops.
         with warnings.catch_warnings(action="ignore"):
-            typed, shown = (
-                openpyxl.load_workbook(BytesIO(content), read_only=True, data_only=data_only, keep_links=False)
-                for data_only in (False, True)
-            )
-            names = [sheet.title for sheet in typed.worksheets if sheet.sheet_state == "visible"]
-            return {
-                name: rows
-                for name in ([only] if only else names)
-                if (rows := list(islice(_rows(typed[name], shown[name]), most_rows)))
-            }
+            sheets = _visible_sheets(content)
+            heads = {name: head for name, rows in sheets.items() if (head := list(islice(rows, HEAD_ROWS)))}
+            name, column = _choose_sheet(heads, column)
+            table = Table(chain(heads[name], sheets[name]), column)
     except PadtoneError:
         raise
     # A damaged workbook fails in the zip, XML or openpyxl layer, each with errors of its own.
     except Exception as error:
         raise PadtoneError("The file is damaged, has a password or is no workbook. Save it again as .xlsx.") from error
+    if lost := next((row for row in table.body if isinstance(row.cells.get(table.prompt), _NotText)), None):
+        raise PadtoneError(f"The prompt in {lost.place} is {lost.cells[table.prompt]}.")
+    entries, unused = table.findings({})
+    return Findings(entries, unused | {"sheets": [other for other in heads if other != name]})
+
+
+def _choose_sheet(heads: dict[str, list[Row]], column: str | None) -> tuple[str, str | None]:
+    named = {}
+    for name, head in heads.items():
+        if column and column[: len(name) + 1].casefold() == f"{name}!".casefold():
+            return name, column[len(name) + 1 :]
+        if (header := find_header(head, column)) and (cells := [cell for cell in header.texts if match(cell, column)]):
+            named[name] = cells
+    choices = named or {name: candidates(head) for name, head in heads.items()}
+    if len(choices) == 1:
+        return next(iter(choices)), column
+    cause = "Several sheets could hold the prompts." if named else f"No sheet has a column {column or 'prompt'!r:.80}."
+    labels = [f"{name}!{cell}" for name, cells in choices.items() for cell in cells]
+    raise ambiguous(cause, labels) if labels else PadtoneError("The file has no prompts.")
+
+
+def _visible_sheets(content: bytes) -> dict[str, Iterator[Row]]:
+    import openpyxl
+
+    unpacked = sum(member.file_size for member in zipfile.ZipFile(BytesIO(content)).infolist())
+    require_within(unpacked, MAX_UNPACKED_BYTES, "bytes when unpacked")
+    typed = openpyxl.load_workbook(BytesIO(content), read_only=True, keep_links=False)
+    shown = openpyxl.load_workbook(BytesIO(content), read_only=True, keep_links=False, data_only=True)
+    visible = (sheet for sheet in typed.worksheets if sheet.sheet_state == "visible")
+    return {sheet.title: filled_rows(_rows(sheet, shown[sheet.title])) for sheet in visible}
 
 
 def _rows(typed: Any, shown: Any) -> Iterator[Row]:
@@ -84,19 +70,13 @@ def _rows(typed: Any, shown: Any) -> Iterator[Row]:
     typed.reset_dimensions()
     shown.reset_dimensions()
     # Lazy, so a sheet with no formulas is parsed once.
-    results = enumerate(shown.iter_rows(), 1)
-    cell_count = row_count = 0
+    results, count = enumerate(shown.iter_rows(), 1), 0
     for number, cells in enumerate(typed.iter_rows(), 1):
-        cell_count += max(len(cells), 1)
-        if cell_count > MAX_VALUES:
-            raise over_limit(MAX_VALUES, "cells in a sheet")
+        require_within(count := count + max(len(cells), 1), MAX_VALUES, "cells in a sheet")
         has_formula = any(cell.data_type == "f" for cell in cells)
         values = next(row for at, row in results if at == number) if has_formula else cells
-        if any(texts := [_text(cell, value) for cell, value in zip(cells, values, strict=True)]):
-            row_count += 1
-            if row_count > MAX_PROMPTS + HEAD_ROWS:
-                raise over_limit(MAX_PROMPTS, "prompts")
-            yield Row(number, texts)
+        texts = {at: text for at, text in enumerate(map(_text, cells, values)) if text}
+        yield Row(f"row {number} of sheet {typed.title!r}", texts, len(cells))
 
 
 def _text(typed: Any, shown: Any) -> str:

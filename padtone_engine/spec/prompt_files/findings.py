@@ -1,0 +1,45 @@
+"""What a reader finds in a file, and the notes on what is left out or may be misread."""
+
+import re
+from typing import NamedTuple
+
+TOTAL = r"^((grand |sub)?totals?|(sum|count|average):)([\W\d]|prompts|rows)*$"
+# Such text may be meant, so it stays in the prompt.
+_MARKS = {
+    "Options or markup are read as part of the prompt": r"(^|\s)--[a-z]|<lora:|</\w+>|&\w+;|\*\*\w",
+    "A no-break space or an invisible character is read as part of the prompt": r"[\0\t\x1b\xa0\xad\u200b\ufeff]",
+    "A list's numbers, bullets or quotes are read as part of the prompt": r'^((\d+[.)]|[-*•])\s|["“][^"”]*["”],?$)',
+    "A heading, total or remark is read as a prompt": rf"^(#|//|prompts?$|(negative prompt|source|notes?):)|{TOTAL}",
+}
+
+
+class Entry(NamedTuple):
+    place: str
+    text: str
+    category: str = ""
+    note: str = ""
+    is_left_out: bool = False
+
+
+class Findings(NamedTuple):
+    entries: list[Entry]
+    unused: dict[str, list[str]]  # by their kind: columns, keys or sheets
+
+    def notes(self) -> list[str]:
+        """One sentence for each kind of finding, however many rows it is about."""
+        notes = [f"Unused {kind}: {_listed(names)}." for kind, names in self.unused.items() if names]
+        marks = {note: re.compile(pattern, re.IGNORECASE) for note, pattern in _MARKS.items()}
+        noted: dict[str, list[Entry]] = {}
+        for entry in self.entries:
+            own = entry.note if (text := entry.text.strip()) else "Left out, since its prompt is empty"
+            for note in filter(None, [own, *(note for note in marks if not own and marks[note].search(text))]):
+                noted.setdefault(note, []).append(entry)
+        for note, (first, *others) in noted.items():
+            excerpt = f" ({_listed([first.text])})" * bool(first.text.strip())
+            notes.append(f"{note}: {first.place}{excerpt}{f' and {len(others):,} more' * bool(others)}.")
+        return notes
+
+
+def _listed(names: list[str]) -> str:
+    shown = (repr(name if len(name) <= 60 else f"{name[:59]}…") for name in names[:20])
+    return ", ".join(shown) + f" and {len(names) - 20:,} more" * (len(names) > 20)
