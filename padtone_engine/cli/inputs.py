@@ -80,7 +80,8 @@ def prompts(
     from padtone_engine.spec.prompt_sets import load_prompts
     from padtone_engine.spec.wording import one_line
 
-    found = load_prompts(file, column)
+    notes: list[str] = []
+    found = load_prompts(file, column, notes)
     summary = f"{len(found):,} prompts"
     if model:
         from padtone_engine.models.checkpoint import open_checkpoint
@@ -91,7 +92,7 @@ def prompts(
         print(json.dumps([one.model_dump() for one in found]))
     else:
         print(*("\t".join(map(one_line, filter(None, (one.prompt, one.category)))) for one in found), sep="\n")
-    say(f"{summary}.")
+    say(*notes, f"{summary}.")
 
 
 def recipe(

@@ -227,12 +227,15 @@ def audit(
     from padtone_engine.export.of_audit import audit_table
     from padtone_engine.export.pages import report_files
     from padtone_engine.export.writing import check_folder
+    from padtone_engine.spec.prompt_sets import file_notes
     from padtone_engine.studies import auditing
     from padtone_engine.workspace.ledger import Ledger
     from padtone_engine.workspace.store import Workspace
 
     if out:
         check_folder(out, "report", force=force)
+    if prompts:
+        say(*file_notes(prompts))
     with _crew(workers, cluster, given.get("device")) as crew, progress_bar() as on_progress:
         found = auditing.audit(
             model, workspace, on_progress, prompts=prompts, scorer=scorer, crew=crew, **parsed(given)

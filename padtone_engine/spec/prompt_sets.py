@@ -30,6 +30,13 @@ def load_prompts(source: str, column: str | None = None, notes: list[str] | None
     return read_prompts(_path(source), column, notes)
 
 
+def file_notes(source: str, column: str | None = None) -> list[str]:
+    """What is left out of the file, or may be misread."""
+    notes: list[str] = []
+    load_prompts(source, column, notes)
+    return notes
+
+
 def prompts_to_average(source: str) -> Averaged:
     try:
         status = _path(source).stat()

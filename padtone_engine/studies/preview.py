@@ -15,6 +15,7 @@ from padtone_engine.spec.errors import AbsentError, PadtoneError
 from padtone_engine.spec.notes import settings_notes, span_notes
 from padtone_engine.spec.options import Condition, Options, parse_lora
 from padtone_engine.spec.prompt_files import Prompt
+from padtone_engine.spec.prompt_sets import file_notes
 from padtone_engine.spec.request import Request, Settings
 from padtone_engine.spec.result import Provenance
 from padtone_engine.spec.row_ranges import RowRange, Survey, cover_of, range_warnings, row_ranges, shared_opening
@@ -43,7 +44,7 @@ class Preview:
     downloads: tuple[str, ...]  # the models that are not here, and the scorers that may not be
     examples: tuple[Prompt, ...]
     surveys: dict[RowRange, Survey]  # what the rows that are given by number hold
-    remarks: tuple[str, ...]  # on the settings and spans, as for an image of the first prompt
+    remarks: tuple[str, ...]  # on the prompt files, and on the settings and spans as for the first prompt's image
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -87,6 +88,7 @@ def preview_study(study: Study, workspace: Workspace) -> Preview:
     each = study.images(len(prompts)) // len(settings)
     paces = [_seconds(workspace, checkpoint.name, own) for checkpoint, own in zip(checkpoints, settings, strict=True)]
     scorers = {name for model in study.model for name in choose_scorers(model, study.scorer, study.kid_features)}
+    remarks = (note for variant in study.variants for note in _notes(study, variant, prompts[0]))
     return Preview(
         prompts=len(prompts),
         truncated=max(truncated for truncated, _ in misfits),
@@ -102,7 +104,7 @@ def preview_study(study: Study, workspace: Workspace) -> Preview:
         examples=tuple(prompts[:100]),
         # LoRA scales give several variants of each model, with the same tokens.
         surveys=_survey_ranges(study.arms, study.model_copy(update={"lora_scales": ()}).variants, texts),
-        remarks=tuple(dict.fromkeys(note for variant in study.variants for note in _notes(study, variant, prompts[0]))),
+        remarks=tuple(dict.fromkeys(chain(_file_notes(study), remarks))),
     )
 
 
@@ -181,6 +183,14 @@ def _survey_ranges(
             for rows, survey in surveys.items():
                 survey.setdefault(model.label, Counter())[cover_of(rows, tokens, opening)] += count
     return surveys
+
+
+def _file_notes(study: Study) -> Iterator[str]:
+    if study.prompts and isinstance(study.prompts, str):
+        yield from file_notes(study.prompts, study.column)
+    averaging = (arm for arm in study.arms if any(part.fill == "mean" for part in arm.interventions))
+    for source in dict.fromkeys(arm.mean_of for arm in averaging if arm.mean_of):
+        yield from file_notes(source)
 
 
 def _notes(study: Study, variant: Variant, prompt: Prompt) -> Iterator[str]:

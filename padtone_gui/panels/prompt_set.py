@@ -3,9 +3,10 @@
 from pathlib import Path
 from typing import Literal
 
-from padtone_engine.spec.prompt_sets import PROMPT_SETS
-from padtone_gui.controller import Controller
+from padtone_engine.spec.prompt_sets import PROMPT_SETS, file_notes
+from padtone_gui.controller import Controller, Notice
 from padtone_gui.dialogs.files import ask_prompt_file
+from padtone_gui.engine.errand import Errand
 from padtone_gui.widgets import Picker
 
 _FILE = "?file"
@@ -19,15 +20,31 @@ class PromptSetPicker(Picker):
     def __init__(self, controller: Controller, setting: Literal["prompt_set", "mean_of"] = "prompt_set") -> None:
         super().__init__(*_NAMES_AND_TIPS[setting])
         self._controller, self._setting = controller, setting
+        self._reading = Errand(controller.reader, self)
+        self._reading.answered.connect(self._show_notes)
+        self._reading.failed.connect(self._show_problem)
         self.picked.connect(self._pick)
         controller.changed.connect(self._refresh)
 
     def _pick(self, source: str | None) -> None:
         if source != _FILE:
-            self._controller.change(**{self._setting: source})
+            self._choose(source)
         elif path := ask_prompt_file(self):
-            self._controller.change(**{self._setting: str(path)})
+            self._choose(str(path))
         self._refresh()
+
+    def _choose(self, source: str | None) -> None:
+        self._reading.cancel()
+        self._controller.change(**{self._setting: source})
+        if source and source not in PROMPT_SETS:
+            self._reading.ask(file_notes, source)
+
+    def _show_notes(self, notes: list[str]) -> None:
+        if notes:
+            self._controller.notify(Notice("\n".join(notes)))
+
+    def _show_problem(self, problem: str) -> None:
+        self._controller.notify(Notice(problem))
 
     def _refresh(self) -> None:
         chosen = getattr(self._controller.experiment, self._setting)
