@@ -12,7 +12,18 @@ from PySide6.QtCore import QObject, Signal
 from padtone_engine.spec.errors import PadtoneError
 from padtone_engine.spec.result import GENERATING, Progress
 from padtone_engine.spec.row_ranges import Cover, RowRange, covers_in
-from padtone_gui.engine.messages import Check, Describe, Described, Event, Failed, Generate, Generated, Idle, Previewed
+from padtone_gui.engine.messages import (
+    Check,
+    Describe,
+    Described,
+    Event,
+    Failed,
+    Generate,
+    Generated,
+    Idle,
+    LacksBase,
+    Previewed,
+)
 from padtone_gui.engine.services import start_analyst, start_generator, start_reader, start_scorer
 from padtone_gui.engine.thread import EngineThread
 from padtone_gui.state.activity import Activity
@@ -39,6 +50,7 @@ class Controller(QObject):
     activity_changed = Signal()
     notice_changed = Signal()
     check_stopped = Signal()
+    base_wanted = Signal()
     workspace_changed = Signal()
 
     def __init__(self, experiment: Experiment, workspace: Path, *, live: bool) -> None:
@@ -259,6 +271,10 @@ class Controller(QObject):
             case Failed(message) if event.job is self._asked:
                 self.described = None
                 self._notice = Notice(message, "Try again", self.generate)
+                self._refresh()
+            case LacksBase(message) if event.job is self._asked:
+                self.described = None
+                self._notice = Notice(message, "Choose base…", self.base_wanted.emit)
                 self._refresh()
             case Described() if event.job is self._asked:
                 self.described, self.is_described = event.content, True

@@ -2,7 +2,7 @@
 
 from PySide6.QtCore import QObject, QSettings, Signal
 
-from padtone_engine.spec.scorers import MINI_CLIP, NONE, choose_scorers
+from padtone_engine.spec.scorers import MINI_CLIP, NONE, Sources, choose_scorers
 from padtone_engine.statistics.scores import Scores
 from padtone_gui.controller import Controller
 from padtone_gui.engine.errand import Errand
@@ -17,6 +17,7 @@ class Scoring(QObject):
         self._controller, self._settings = controller, settings
         self.scores: dict[str, Scores] = {}
         self.scale = self.problem = self.name = ""
+        self._sources = Sources()
         self._errand = Errand(controller.scorer, self)
         self._errand.answered.connect(self._accept)
         self._errand.failed.connect(self._fail)
@@ -66,7 +67,9 @@ class Scoring(QObject):
         self.changed.emit()
 
     def _accept(self, scored: Scored) -> None:
-        self.scores, self.scale = self.scores | scored.scores, scored.scale
+        if scored.sources != self._sources:  # two scorers' numbers must not stand side by side
+            self.scores = {}
+        self.scores, self.scale, self._sources = self.scores | scored.scores, scored.sources.clip_scale, scored.sources
 
     def _fail(self, message: str) -> None:
         self.problem = message

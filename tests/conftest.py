@@ -47,6 +47,15 @@ def tiny(tmp_path_factory):
     return model_named
 
 
+@pytest.fixture(scope="session")
+def replica(tmp_path_factory):
+    """Gives the folder of a catalogue model's replica by its name, building each once."""
+    from tests.support.replicas import save_replica
+
+    root = tmp_path_factory.mktemp("replicas")
+    return cache(lambda name: save_replica(name, root / name))
+
+
 @pytest.fixture
 def engine(tmp_path):
     from padtone_engine import Engine

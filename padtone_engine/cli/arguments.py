@@ -15,7 +15,10 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Folder = Annotated[Path | None, typer.Option(metavar="DIR", help="Where results are kept.")]
 Force = Annotated[bool, typer.Option("--force", help="Overwrite files that exist.")]
 Scorer = Annotated[
-    str | None, typer.Option(metavar="NAME", help="An open_clip MODEL/TAG or folder, mini-clip or none.")
+    str | None,
+    typer.Option(
+        metavar="NAME", help="A CLIP or SigLIP by hub id or folder, open_clip's MODEL/TAG, mini-clip or none."
+    ),
 ]
 Workers = Annotated[int | None, typer.Option(metavar="N", help="Start local workers: one for each GPU, or on the CPU.")]
 Cluster = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Join a Dask cluster, at tls://HOST:PORT.")]

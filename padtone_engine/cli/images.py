@@ -148,6 +148,7 @@ def grid(
     from padtone_engine.spec.attention import Focus
     from padtone_engine.spec.option_text import parse_condition
     from padtone_engine.spec.options import Condition, Options, paper_conditions
+    from padtone_engine.studies.preview import grid_warnings
 
     conditions = list(map(parse_condition, column)) if column else paper_conditions(level)
     if label and len(label) != len(conditions):
@@ -161,6 +162,7 @@ def grid(
         for text in prompt
         for index in range(seeds)
     ]
+    say(*grid_warnings(rows, conditions))
     wanted = [*conditions, *[Condition()] * scores]
     results = _make([row.under(one) for row in rows for one in wanted], workspace, Focus() if overlay else None)
     columns = [results[index :: len(wanted)] for index in range(len(wanted))]

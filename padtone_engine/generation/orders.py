@@ -17,6 +17,7 @@ from padtone_engine.spec.attention import Focus
 from padtone_engine.spec.errors import ImageError
 from padtone_engine.spec.options import Options
 from padtone_engine.spec.plan import Plan
+from padtone_engine.spec.prompt_sets import Averaged
 from padtone_engine.spec.request import Request
 from padtone_engine.spec.result import GENERATING, OnProgress, Progress, Provenance, Result
 
@@ -36,10 +37,10 @@ class Order:
         return cls.with_model(Wanted.resolve(checkpoint, options, on_progress), options)
 
     @classmethod
-    def with_model(cls, wanted: Wanted, options: Options) -> "Order":
-        plan = wanted.checkpoint.plan(options)
+    def with_model(cls, wanted: Wanted, options: Options, averaged: Averaged | None = None) -> "Order":
+        plan = wanted.checkpoint.plan(options, averaged)
         # Recorded paths must mean the same from any working directory.
-        loras = [f"{path}:{scale}" for path, (_, scale) in zip(wanted.lora_paths, wanted.weights.loras, strict=True)]
+        loras = [f"{file.path}:{scale}" for file, (_, scale) in zip(wanted.loras, wanted.weights.loras, strict=True)]
         options = options.model_copy(update={"model": wanted.checkpoint.name, "lora": tuple(loras)})
         return cls(options, plan, wanted, Request(weights=wanted.weights, settings=plan.settings, patch=plan.patch))
 
@@ -78,6 +79,7 @@ def fulfil(
                 ),
             )
         seconds = (time.perf_counter() - started) / len(places)
+        loaded.check_unchanged()
         for place, outcome in zip(places, outcomes, strict=True):
             if isinstance(outcome, ImageError):
                 made[place] = outcome

@@ -1,5 +1,6 @@
 """Large matrix products through oneDNN, on processors where torch's usual library runs at under half speed."""
 
+import math
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import Any
@@ -8,6 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import linear, scaled_dot_product_attention
 from torch.overrides import TorchFunctionMode
+
+from padtone_engine.spec.errors import PadtoneError
 
 _LEAST_MULTIPLICATIONS = 2**22
 _LEAST_KEYS = 512
@@ -30,9 +33,34 @@ def fast_products(wanted: bool) -> AbstractContextManager[Any]:
 
 
 def attention_arguments(
-    query: Tensor, key: Tensor, value: Tensor, attn_mask: Tensor | None = None, *, scale: float | None = None, **_: Any
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+    **unknown: Any,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor | None, float | None]:
-    return query, key, value, attn_mask, scale
+    """A call of torch's attention in one plain form: keys for every head, and a mask to add for every image."""
+    if unknown or dropout_p:
+        name = next(iter(unknown), "dropout_p")
+        raise PadtoneError(
+            f"This model's attention takes {name}, which Padtone cannot follow when it reads or masks it."
+        )
+    if enable_gqa:
+        key, value = (part.repeat_interleave(query.shape[1] // part.shape[1], 1) for part in (key, value))
+    mask = attn_mask
+    if mask is not None and mask.dtype == torch.bool:
+        mask = query.new_zeros(mask.shape).masked_fill_(~mask, -math.inf)
+    if is_causal:
+        later = query.new_full((query.shape[2], key.shape[2]), -math.inf).triu_(1)
+        mask = later if mask is None else mask + later
+    if mask is not None:
+        mask = mask.expand(torch.broadcast_shapes(mask.shape, (len(query), 1, 1, key.shape[2])))
+    return query, key, value, mask, scale
 
 
 def is_worth_it(key: Tensor, mask: Tensor | None) -> bool:

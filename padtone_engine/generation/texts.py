@@ -9,6 +9,7 @@ import torch
 from padtone_engine.generation.patch import RowCopy
 from padtone_engine.models.adapter import Adapter, Ids, Text
 from padtone_engine.models.checkpoint import Checkpoint
+from padtone_engine.spec.errors import PadtoneError
 from padtone_engine.spec.plan import Plan
 from padtone_engine.spec.request import Patch
 from padtone_engine.spec.spans import select
@@ -120,6 +121,18 @@ class Texts:
         if text.pooled is None or for_pooled in (None, readings):
             return Encoded(readings, text)
         return Encoded((readings, for_pooled), Text(text.rows, self._encode(for_pooled).pooled))
+
+
+@torch.no_grad()
+def check_repeatable(model: Adapter, checkpoint: Checkpoint) -> None:
+    """An encoder that draws random numbers, as with dropout left on, would give plausible images that mean nothing."""
+    readings = _readings(checkpoint.tokenizers.cut("a red boat", "prompt"), None)
+    for first, second in zip(_encode(model, readings), _encode(model, readings), strict=True):
+        if first is not None and second is not None and not first.allclose(second, 0, 0, equal_nan=True):
+            raise PadtoneError(
+                f"{checkpoint.name} encodes one prompt differently each time, so its images could not be compared. "
+                "This is a fault in Padtone or in a library that it uses; please report it."
+            )
 
 
 def _average(model: Adapter, prompts: Sequence[Tokens], tick: Callable[[], None]) -> Text:

@@ -17,10 +17,11 @@ from padtone_engine.miniatures.judge import attributes_right
 from padtone_engine.miniatures.scenes import Scene, random_scene
 from padtone_engine.models.checkpoint import open_checkpoint
 from padtone_engine.models.loading import load_model
-from padtone_engine.scoring.extractors import Clip
+from padtone_engine.scoring.extractors import OpenClip
 from padtone_engine.spec.attention import Focus
 from padtone_engine.spec.options import Condition, Options
 from padtone_engine.spec.prompt_files import Prompt
+from padtone_engine.spec.resources import RESOURCES
 from padtone_engine.spec.result import Result
 from padtone_engine.spec.scorers import MINI_CLIP
 
@@ -94,7 +95,7 @@ def attention_on_objects(engine: Engine, cases: Cases) -> dict[str, float]:
 @torch.no_grad()
 def scorer_accuracy(scenes: list[Scene], pictures: list[Image]) -> float:
     """How often mini-clip picks a picture's caption from among it and nine that differ from it in one attribute."""
-    clip, rng = Clip(MINI_CLIP, torch.device("cpu")), Random(0)
+    clip, rng = OpenClip(RESOURCES / "models" / MINI_CLIP, torch.device("cpu")), Random(0)
     captions = [text_of(describe(one, rng)) for scene in scenes for one in (scene, *rng.sample(scene.near_misses(), 9))]
     likeness = clip.texts(captions).unflatten(0, (-1, 10)) @ clip.images(pictures)[..., None]
     return float((likeness.argmax(1) == 0).float().mean())

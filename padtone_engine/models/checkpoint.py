@@ -1,7 +1,6 @@
 """A model on disk, and all that can be known of it without loading its weights."""
 
 import math
-from collections.abc import Callable
 from functools import cached_property, lru_cache
 
 from padtone_engine.models import hub
@@ -14,9 +13,9 @@ from padtone_engine.spec.errors import PadtoneError
 from padtone_engine.spec.options import Length, Options
 from padtone_engine.spec.plan import Plan, plan_patch, plan_settings
 from padtone_engine.spec.profile import Profile
-from padtone_engine.spec.prompt_sets import prompts_to_average, usual_prompts
-from padtone_engine.spec.result import DOWNLOADING, Progress
+from padtone_engine.spec.prompt_sets import Averaged, prompts_to_average, usual_prompts
 from padtone_engine.spec.tokens import Tokens
+from padtone_engine.workspace.misread import checkpoint_was_misread
 
 _Files = tuple[tuple[str, FileStamp], ...]
 
@@ -34,7 +33,12 @@ class Checkpoint:
 
     @cached_property
     def fingerprint(self) -> str:
-        return fingerprint(self._files)
+        file = self.layout.file
+        return fingerprint(self._files, "read whole" if file and checkpoint_was_misread(file) else "")
+
+    @property
+    def stamps(self) -> list[FileStamp]:
+        return [file for _, file in self._files]
 
     @property
     def has_fingerprint(self) -> bool:
@@ -58,25 +62,14 @@ class Checkpoint:
         listings = {repo: hub.list_files(repo) for repo in {part.repo for part in parts}}
         return list(dict.fromkeys(file for part in parts for file in part.to_download(listings[part.repo])))
 
-    def download(self, on_progress: Callable[[Progress], None]) -> None:
-        total, before = sum(file.size for file in self.missing_files), 0
-        stage = f"{DOWNLOADING} {total / 1e9:.1f} GB"
-
-        def report(count: int) -> None:
-            on_progress(Progress(stage, (before + count) / max(total, 1)))
-
-        for file in self.missing_files:
-            report(0)
-            hub.download(file, report)
-            before += file.size
-
-    def plan(self, options: Options) -> Plan:
+    def plan(self, options: Options, averaged: Averaged | None = None) -> Plan:
+        """`averaged` is what `mean_of` held, if it has been read already."""
         tokens = self.tokenizers.cut(options.prompt, options.length).shortened(options.padding)
         settings = plan_settings(options, self.profile, tokens)
         patch = plan_patch(options, self.profile, tokens, settings.steps)
         parts, mean_prompts = patch.parts if patch else (), tuple[str, ...]()
         if patch and any(part.fill == "mean" for part in parts):
-            mean_prompts, digest = prompts_to_average(options.mean_of or usual_prompts(self.name))
+            mean_prompts, digest = averaged or prompts_to_average(options.mean_of or usual_prompts(self.name))
             patch = patch.model_copy(update={"mean_of": digest})
         others = {
             "negative": None if settings.negative is None else self.tokenizers.cut_like(settings.negative, tokens),
@@ -106,6 +99,10 @@ def tokenize(model: str, prompt: str, length: Length = None) -> Tokens:
 
 
 def _open(layout: Layout) -> Checkpoint:
+    for part in layout.parts:
+        # LLaMA's and T5's own repositories need no tokenizer configuration.
+        if part.class_name and not part.name.startswith("tokenizer") and not part.config_path.exists():
+            raise PadtoneError(f"{layout.name} lacks its {part.config_path.relative_to(part.repo.root)}.")
     paths = {INDEX: layout.pipeline.root / INDEX} | ({"single file": layout.file} if layout.file else {})
     paths |= {f"{part.name}/{name}": part.path / name for part in layout.parts for name in part.files()}
     return _cached_checkpoint(layout, tuple((name, stamp(path)) for name, path in paths.items()))

@@ -31,11 +31,22 @@ def stamp(path: Path) -> FileStamp:
     return FileStamp(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
-def fingerprint(files: Iterable[tuple[str, FileStamp]]) -> str:
+def changed_file(files: Iterable[FileStamp]) -> Path | None:
+    """The first that is no longer as it was stamped."""
+    for file in files:
+        try:
+            if stamp(file.path) != file:
+                return file.path
+        except OSError:
+            return file.path
+    return None
+
+
+def fingerprint(files: Iterable[tuple[str, FileStamp]], mark: str = "") -> str:
     """One hash of files under the names that they have within a model."""
     with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
         lines = pool.map(lambda file: f"{digest(file[1])} {file[0]}\n", sorted(files))
-        return hashlib.sha256("".join(lines).encode()).hexdigest()
+        return hashlib.sha256("".join([*lines, mark]).encode()).hexdigest()
 
 
 @lru_cache(maxsize=256)

@@ -11,15 +11,15 @@ from padtone_engine.models import single_file
 from padtone_engine.models.adapter import Adapter
 from padtone_engine.models.families import FAMILIES
 from padtone_engine.models.families.lavi_bridge import BRIDGES, LaviBridge
-from padtone_engine.models.hub import Repo, open_hub_repo
+from padtone_engine.models.hub import HUB_ID, Repo, open_hub_repo
 from padtone_engine.models.parts import Part
 from padtone_engine.spec.catalogue import catalogue_entry, list_models
-from padtone_engine.spec.errors import PadtoneError
+from padtone_engine.spec.errors import NoBaseError, PadtoneError
 from padtone_engine.spec.resources import RESOURCES
 from padtone_engine.workspace.files import typed_path
 
 INDEX = "model_index.json"
-_HUB_PATH = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:/(\w+))?")
+_HUB_PATH = re.compile(rf"({HUB_ID.pattern})(?:/(\w+))?")
 # Enough to describe a model and to tokenize, at a few megabytes.
 _PIPELINE_FILES = ("*/*config.json", "tokenizer*/*")
 _TEXT_MODEL_FILES = ("tokenizer*", "spiece.model", "special_tokens_map.json")
@@ -49,9 +49,7 @@ class Layout:
         if not name:
             return _read_json(self.pipeline.root / INDEX)
         part = self.part(name)
-        kind = re.match("tokenizer|scheduler", name)
-        path = part and part.path / (f"{kind[0]}_config.json" if kind else "config.json")
-        return _read_json(path) if path else {}
+        return _read_json(part.config_path) if part else {}
 
 
 def find_layout(model: str, *, refresh: bool = False) -> Layout:
@@ -116,10 +114,17 @@ def _single_file(path: Path, bases: list[str], refresh: bool) -> Layout:
     if path.suffix.lower() != ".safetensors":
         raise PadtoneError(f"{path} is not a .safetensors file. Give one, or the folder that holds {INDEX}.")
     shapes = single_file.read_shapes(path)
-    base = find_layout("@".join(bases) or single_file.usual_base(path, shapes), refresh=refresh)
+    base_name = "@".join(bases) or single_file.usual_base(path, shapes)
+    try:
+        base = find_layout(base_name, refresh=refresh)
+    except PadtoneError as error:
+        raise NoBaseError(
+            f"{path.name} takes its configuration and tokenizers from a base, {base_name}. {error} "
+            f"A diffusers folder can be the base too, as in {path.name}@FOLDER."
+        ) from error
     if base.file or not base.family.loads_single_files:
-        raise PadtoneError(f"{base.name} cannot be the base of a single file.")
-    held = single_file.networks_in(path, shapes, {part.name: part.class_name for part in base.parts})
+        raise NoBaseError(f"{base.name} cannot be the base of a single file.")
+    held = single_file.tensors_of_networks(path, shapes, {part.name: part.class_name for part in base.parts})
     # As in diffusers, a single file does not borrow its base's safety checker.
     parts = (part for part in base.parts if part.name not in ("safety_checker", "feature_extractor"))
     if "ztsnr" in shapes:  # SD1's own scheduler cannot reach zero SNR
@@ -129,7 +134,7 @@ def _single_file(path: Path, bases: list[str], refresh: bool) -> Layout:
     return replace(
         base,
         name=f"{path}@{base.name}",
-        parts=tuple(replace(part, in_single_file=part.name in held) for part in parts),
+        parts=tuple(replace(part, tensors_in_file=tuple(held.get(part.name, {}).items())) for part in parts),
         file=path,
         scheduler_changes=single_file.scheduler_changes(shapes),
     )

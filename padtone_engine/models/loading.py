@@ -5,7 +5,6 @@ import inspect
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -15,8 +14,9 @@ from padtone_engine.models.checkpoint import Checkpoint
 from padtone_engine.models.devices import is_out_of_memory
 from padtone_engine.models.families import FAMILIES
 from padtone_engine.models.layout import Layout
+from padtone_engine.models.lora_files import LoraFile
 from padtone_engine.models.loras import add_loras
-from padtone_engine.models.parts import Part
+from padtone_engine.models.networks import class_of, from_folder, from_single_file
 from padtone_engine.spec.errors import PadtoneError
 from padtone_engine.spec.options import Dtype, Quantize
 
@@ -26,7 +26,7 @@ def load_model(
     device: torch.device,
     dtype: Dtype,
     quantize: Quantize | None = None,
-    loras: Sequence[Path] = (),
+    loras: Sequence[LoraFile] = (),
 ) -> Adapter:
     layout, torch_dtype = checkpoint.layout, getattr(torch, dtype)
     try:
@@ -41,7 +41,7 @@ def load_model(
     except Exception as error:  # each file format has errors of its own
         if is_out_of_memory(error):
             raise
-        what = checkpoint.name + " with its LoRA" * bool(loras)
+        what = f"{checkpoint.name} with its LoRA" if loras else checkpoint.name
         raise PadtoneError(f"Cannot load {what}: {' '.join(str(error).split()):.500}") from error
     if len(model.sites(1)) != checkpoint.profile.blocks:
         raise PadtoneError(f"{checkpoint.name} has an arrangement of blocks that Padtone does not support.")
@@ -61,41 +61,13 @@ def import_libraries(pipeline_class: str = FAMILIES[0].pipeline_class) -> None:
 
 
 def _load_networks(layout: Layout, dtype: torch.dtype) -> dict[str, Any]:
-    networks, left = {}, []
-    for part in filter(lambda part: part.is_network, layout.parts):
-        if not part.in_single_file:
-            networks[part.name] = _from_folder(part, dtype)
-        elif part.library == "diffusers":
-            config = {"config": str(part.repo.root), "subfolder": part.subfolder}
-            networks[part.name] = _class_of(part).from_single_file(str(layout.file), dtype=dtype, **config)
-        else:
-            left.append(part.name)
-    if left:  # only a whole pipeline can take text encoders from a single file
-        absent = {
-            name: None for name, value in layout.config("").items() if isinstance(value, list) and not layout.part(name)
-        }
-        pipeline = _pipeline_class(layout).from_single_file(
-            str(layout.file), config=str(layout.pipeline.root), dtype=dtype, **absent, **networks
-        )
-        networks |= {name: getattr(pipeline, name) for name in left}
-    for name, network in networks.items():
-        _refuse_missing(name, [key for key, weight in network.named_parameters() if weight.is_meta])
-    return networks
-
-
-def _from_folder(part: Part, dtype: torch.dtype) -> Any:
-    if (weights := part.weights()) is None:
-        raise ValueError(f"{part.path} has no complete set of weight files.")
-    formats = {"variant": weights.variant, "use_safetensors": weights.names[0].endswith(".safetensors")}
-    network, report = _class_of(part).from_pretrained(part.path, output_loading_info=True, dtype=dtype, **formats)
-    _refuse_missing(part.name, sorted(report["missing_keys"]))
-    return network
-
-
-def _refuse_missing(name: str, missing: list[str]) -> None:
-    """The libraries would fill these at random, and the images would still look plausible."""
-    if missing:
-        raise ValueError(f"{name} lacks {len(missing)} of its weights, such as {missing[0]}.")
+    return {
+        part.name: from_single_file(part, layout.file, dtype)
+        if layout.file and part.tensors_in_file
+        else from_folder(part, dtype)
+        for part in layout.parts
+        if part.is_network
+    }
 
 
 def _assemble(checkpoint: Checkpoint, networks: dict[str, Any], device: torch.device) -> Any:
@@ -103,7 +75,7 @@ def _assemble(checkpoint: Checkpoint, networks: dict[str, Any], device: torch.de
     given = {name: value for name, value in layout.config("").items() if not isinstance(value, list)}
     given |= {**networks, **checkpoint.tokenizers.by_part, **layout.family.pipeline_options}
     if part := layout.part("scheduler"):
-        given["scheduler"] = _class_of(part).from_pretrained(part.path, **dict(layout.scheduler_changes))
+        given["scheduler"] = class_of(part).from_pretrained(part.path, **dict(layout.scheduler_changes))
     if part := layout.part("feature_extractor"):
         given["feature_extractor"] = import_module("transformers").CLIPImageProcessorPil.from_pretrained(part.path)
     takes = inspect.signature(_pipeline_class(layout)).parameters
@@ -113,10 +85,6 @@ def _assemble(checkpoint: Checkpoint, networks: dict[str, Any], device: torch.de
     pipeline = pinned(**required | {name: value for name, value in given.items() if name in takes})
     pipeline.set_progress_bar_config(disable=True)
     return pipeline
-
-
-def _class_of(part: Part) -> Any:
-    return getattr(import_module(part.library), part.class_name)
 
 
 def _pipeline_class(layout: Layout) -> Any:

@@ -1,80 +1,158 @@
-"""LoRA files on a loaded model. They stay unmerged, so a change of scale is instant and exactly reversible."""
+"""LoRAs on a loaded model. They stay unmerged, so a change of scale is instant and exactly reversible.
+
+diffusers' loaders drop the layers and alphas that they do not know, so here every layer finds its place or is refused.
+"""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
+from torch import nn
+
 from padtone_engine.models.adapter import Adapter
-from padtone_engine.models.fingerprint import FileStamp, stamp
-from padtone_engine.models.single_file import read_shapes
-from padtone_engine.spec.errors import PadtoneError
-from padtone_engine.spec.options import parse_lora
-from padtone_engine.workspace.files import typed_path
+from padtone_engine.models.lora_files import LoraFile, LoraLayer
+from padtone_engine.models.original_names import Names
 
-_UP_MATRIX = re.compile(r"(lora_B|[._]up)\.(\w+\.)?weight$")
-# diffusers would load the rest of such a file without these: DoRA's magnitudes, T5's layers and whole-weight changes.
-_DROPPED = re.compile(r"dora_scale|^lora_te3_|t5xxl|\.diff(_b)?$")
-
-
-def find_lora(text: str) -> tuple[FileStamp, float]:
-    name, scale = parse_lora(text)
-    path = typed_path(name).absolute()
-    try:
-        if path.is_dir():
-            (path,) = path.glob("*.safetensors")
-        return stamp(path), scale
-    except ValueError:
-        raise PadtoneError(f"The folder {name} does not hold exactly one .safetensors file. Name the LoRA's.") from None
-    except OSError as error:
-        raise PadtoneError(f"Cannot read the LoRA {name}: {error.strerror}.") from error
+# Names are compared with underscores for dots, as kohya writes them.
+_TEXT_ENCODER = re.compile(
+    r"(?:lora_te(?P<kohya>\d?)|text_encoders_(?P<comfy>\w+?)_transformer|text_encoder(?:_(?P<diffusers>\d))?)_"
+    r"(?:text_model_)?(?P<layer>.+)"
+)
+_DENOISER = re.compile(
+    r"(?:base_model_model_)?(?:lora_unet_|lora_transformer_|(?:model_)?diffusion_model_|unet_|transformer_(?!blocks))?"
+)
+# The attention processors of XLabs and of early diffusers had names of their own.
+_PROCESSORS = {
+    r"processor_(qkv|proj)_lora1$": r"img_attn_\1",
+    r"processor_(qkv|proj)_lora2$": r"txt_attn_\1",
+    r"(?<=\d_)processor_qkv$": "attn_qkv",
+    r"(?<=\d_)processor_proj$": "linear2",
+    r"processor_to_out$": "to_out_0",
+    r"processor_(?=to_[qkv]$)": "",
+    r"self_attn_to_(q|k|v|out)$": r"self_attn_\1_proj",
+}
 
 
 def lora_name(index: int) -> str:
     return f"user{index}"
 
 
-def add_loras(model: Adapter, paths: Sequence[Path]) -> None:
-    for index, path in enumerate(paths):
-        _add_lora(model, path, lora_name(index))
+def add_loras(model: Adapter, files: Sequence[LoraFile]) -> None:
+    for index, file in enumerate(files):
+        for network, layers in _placed(model, file).items():
+            _add_layers(model.networks[network], layers, lora_name(index))
     for layer in _lora_layers(model):
         layer.set_adapter(list(layer.scaling))  # loading one switches off the others
-
-
-def _add_lora(model: Adapter, path: Path, name: str) -> None:
-    import torch
-
-    keys = read_shapes(path) if path.suffix == ".safetensors" else torch.load(path, "meta", weights_only=True)
-    if dropped := next(filter(_DROPPED.search, keys), None):
-        raise ValueError(f"diffusers would leave out part of {path.name}, such as {dropped}.")
-    source = {"pretrained_model_name_or_path_or_dict": path.parent, "weight_name": path.name}
-    if hasattr(model.pipeline, "load_lora_weights"):
-        converted = model.pipeline.lora_state_dict(**source)
-        keys = converted[0] if isinstance(converted, tuple) else converted
-        model.pipeline.load_lora_weights(**source, adapter_name=name)
-    else:
-        _add_to_denoiser(model, path, name)
-    # diffusers only warns about the layers that it cannot place.
-    wanted = sum(bool(_UP_MATRIX.search(key)) for key in keys)
-    placed = sum(name in layer.scaling for layer in _lora_layers(model))
-    if not placed or placed < wanted:
-        raise ValueError(f"only {placed} of the {wanted} layers in the LoRA {path.name} fit this model.")
-
-
-def _add_to_denoiser(model: Adapter, path: Path, name: str) -> None:
-    """For a pipeline with no LoRA loader. PixArt's transformer lacks even the mixin, so it is lent one."""
-    from diffusers.loaders import PeftAdapterMixin
-
-    denoiser = model.denoiser
-    if not isinstance(denoiser, PeftAdapterMixin):
-        denoiser.__class__ = type(type(denoiser).__name__, (type(denoiser), PeftAdapterMixin), {})
-    denoiser.load_lora_adapter(path.parent, weight_name=path.name, prefix=model.denoiser_name, adapter_name=name)
 
 
 def set_scales(model: Adapter, scales: Mapping[str, float]) -> None:
     for layer in _lora_layers(model):
         for name in scales.keys() & layer.scaling.keys():
             layer.set_scale(name, scales[name])
+
+
+class _Places:
+    """Where a LoRA's layers go in one network."""
+
+    def __init__(self, network: nn.Module) -> None:
+        self._names = names = Names(network)
+        self._own = {_flat(name).removeprefix("text_model_"): name for name in names.layers}
+        self._originals = {_flat(name): name for name in names.originals}
+
+    def of(self, name: str, change: LoraLayer) -> dict[str, LoraLayer]:
+        """By diffusers' names. A fused layer goes to several, and one that fits nowhere to none."""
+        if name in self._own:
+            placed = {self._own[name]: change}
+        elif name in self._originals and change.magnitude is None:
+            original = self._originals[name]
+            ups = self._names.split(original, change.up)
+            biases = {} if change.bias is None else self._names.split(original, change.bias)
+            placed = {own: change._replace(up=up, bias=biases.get(own)) for own, up in ups.items()}
+        elif name.startswith("single_blocks_") and name.endswith("_attn_qkv"):  # XLabs changes only these of its rows
+            block = f"single_transformer_blocks_{name.split('_')[2]}_attn_to"
+            parts = zip("qkv", change.up.chunk(3), strict=True)
+            return {
+                own: layer
+                for letter, up in parts
+                for own, layer in self.of(f"{block}_{letter}", change._replace(up=up)).items()
+            }
+        else:
+            return {}
+        return placed if all(_fits(self._names.layers[own], layer) for own, layer in placed.items()) else {}
+
+
+def _placed(model: Adapter, file: LoraFile) -> dict[str, dict[str, LoraLayer]]:
+    """By network, then by layer."""
+    changes, placed, misfits = file.read(), defaultdict[str, dict[str, LoraLayer]](dict), []
+    places: dict[str, _Places] = {}
+    for written, change in changes.items():
+        network, name = _address(model, written)
+        if network in model.networks and network not in places:
+            places[network] = _Places(model.networks[network])
+        layers = places[network].of(name, change) if network in places else {}
+        if not layers:
+            misfits.append(written)
+        elif twice := layers.keys() & placed[network].keys():
+            raise ValueError(f"{file.path.name} changes {min(twice)} twice, under two names.")
+        else:
+            placed[network] |= layers
+    if misfits:
+        raise ValueError(
+            f"{len(misfits)} of the {len(changes)} layers in {file.path.name} have no place of their shape in this "
+            f"model, such as {misfits[0]}. Is it for another model?"
+        )
+    return placed
+
+
+def _address(model: Adapter, written: str) -> tuple[str, str]:
+    """The network that a layer's name speaks of, and its name within that."""
+    name = _flat(written)
+    for pattern, replacement in _PROCESSORS.items():
+        name = re.sub(pattern, replacement, name)
+    text = _TEXT_ENCODER.fullmatch(name)
+    if text is None:
+        return model.denoiser_name, _DENOISER.sub("", name, count=1)
+    if text["layer"].startswith("encoder_block_"):  # kohya calls T5 the third encoder even where it is the second
+        t5s = (key for key, network in model.networks.items() if type(network).__name__.startswith("T5"))
+        return next(t5s, ""), text["layer"]
+    number = text["kohya"] or text["diffusers"] or ("2" if text["comfy"] == "clip_g" else "1")
+    return "text_encoder" if number == "1" else f"text_encoder_{number}", text["layer"]
+
+
+def _fits(layer: nn.Module, change: LoraLayer) -> bool:
+    if not isinstance(layer, nn.Linear | nn.Conv2d):
+        return False
+    outputs, inputs, rank = len(layer.weight), layer.weight[0].numel(), len(change.down)
+    return change.down.numel() == rank * inputs and (len(change.up), change.up.numel()) == (outputs, outputs * rank)
+
+
+def _add_layers(network: Any, layers: dict[str, LoraLayer], name: str) -> None:
+    from peft import LoraConfig, inject_adapter_in_model
+
+    groups = defaultdict(list)
+    for layer_name, change in layers.items():
+        groups[len(change.down), change.alpha, change.bias is not None, change.magnitude is not None].append(layer_name)
+    for (rank, alpha, has_bias, is_dora), names in groups.items():
+        # A list would also match longer names, as FLUX's last `proj_out` does those in its blocks.
+        targets = "|".join(map(re.escape, names))
+        config = LoraConfig(r=rank, lora_alpha=alpha, target_modules=targets, lora_bias=has_bias, use_dora=is_dora)
+        vars(network).pop("peft_config", None)  # or PEFT warns of a second adapter
+        inject_adapter_in_model(config, network, name)
+    for layer_name, change in layers.items():
+        layer = network.get_submodule(layer_name)
+        weights = [(layer.lora_A[name].weight, change.down), (layer.lora_B[name].weight, change.up)]
+        if change.bias is not None:
+            weights.append((layer.lora_B[name].bias, change.bias))
+        if change.magnitude is not None:
+            weights.append((layer.lora_magnitude_vector[name].weight, change.magnitude))
+        for weight, values in weights:
+            weight.data.copy_(values.reshape(weight.shape))
+    network.eval()
+
+
+def _flat(name: str) -> str:
+    return name.replace(".", "_")
 
 
 def _lora_layers(model: Adapter) -> Iterator[Any]:

@@ -28,7 +28,8 @@ class Part:
     subfolder: str
     library: str = ""
     class_name: str = ""
-    in_single_file: bool = False  # only its configuration is in this folder
+    # If it is in a single file, and this folder has only its configuration: its tensors' own and stored names.
+    tensors_in_file: tuple[tuple[str, str], ...] = ()
     own_files: tuple[str, ...] = ()  # weights that no library has a name for
 
     @property
@@ -40,20 +41,27 @@ class Part:
         return bool(self.class_name) and not self.name.startswith(("tokenizer", "scheduler", "feature_extractor"))
 
     @property
+    def config_path(self) -> Path:
+        kind = re.match("tokenizer|scheduler", self.name)
+        if kind:
+            return self.path / f"{kind[0]}_config.json"
+        return self.path / ("preprocessor_config.json" if self.name == "feature_extractor" else "config.json")
+
+    @property
     def has_weights(self) -> bool:
         return self.weights() is not None
 
     def weights(self, names: Iterable[str] | None = None) -> WeightFiles | None:
         """The files that the libraries' own loaders would choose, among `names` or on disk. None: incomplete."""
         present = set(self._on_disk() if names is None else names)
-        if self.in_single_file or not self.is_network:
+        if self.tensors_in_file or not self.is_network:
             return WeightFiles(self.own_files) if present.issuperset(self.own_files) else None
         sets: dict[tuple[str, str, int], list[str]] = defaultdict(list)
         for match in filter(None, map(_WEIGHTS.fullmatch, sorted(present))):
             sets[match["variant"] or "", match["suffix"], int(match["shards"] or 1)].append(match[0])
         # Full precision before a variant, and safetensors before pickles.
         for key in sorted(sets, key=lambda key: (key[0], key[1] == "bin", key[2])):
-            if len(sets[key]) == key[2]:
+            if len(sets[key]) == key[2] and (key[2] == 1 or any(".index." in name for name in present)):
                 return WeightFiles(tuple(sets[key]), key[0] or None)
         return None
 

@@ -2,15 +2,19 @@
 
 from dataclasses import dataclass
 from itertools import chain
+from typing import Any
 
 import torch
 from torch import nn
 
 from padtone_engine.models.adapter import Adapter
+from padtone_engine.spec.profile import Profile
 
 # Left free for activations, decoding and donor runs.
 _WORKING_BYTES = 5 * 10**9
 _MAX_WORKING_SHARE = 0.4
+# A residual block holds three at once, and the convolutions and the allocator need some more.
+_DECODER_ACTIVATIONS = 3.75
 
 
 @dataclass(frozen=True)
@@ -24,9 +28,10 @@ class Placement:
         return "encoders offloaded" if self.streams_encoders else "resident"
 
 
-def choose_placement(free: int, encoders: int, blocks: list[int], rest: int) -> Placement:
-    """All four are in bytes."""
-    excess = encoders + sum(blocks) + rest + min(_WORKING_BYTES, _MAX_WORKING_SHARE * free) - free
+def choose_placement(free: int, encoders: int, blocks: list[int], rest: int, decoding: int = 0) -> Placement:
+    """All five are in bytes."""
+    working = max(min(_WORKING_BYTES, _MAX_WORKING_SHARE * free), decoding)
+    excess = encoders + sum(blocks) + rest + working - free
     if excess <= 0:
         return Placement()
     excess, count = excess - encoders, 0
@@ -36,14 +41,23 @@ def choose_placement(free: int, encoders: int, blocks: list[int], rest: int) -> 
     return Placement(streams_encoders=True, streamed_blocks=count)
 
 
-def place(model: Adapter, free: int | None) -> Placement:
+def decoding_bytes(vae: Any, pixels: int) -> int:
+    """The decoder's last level starts with the channels of the one before, at the image's full size."""
+    channels = max(vae.config.block_out_channels[:2])
+    return int(_DECODER_ACTIVATIONS * channels * pixels * vae.dtype.itemsize)
+
+
+def place(model: Adapter, free: int | None, profile: Profile) -> Placement:
     """`free` is None for a device that uses main memory, where offloading gains nothing."""
     encoders = [network for network in model.networks.values() if network not in (model.denoiser, model.vae)]
     lists = (child for child in model.denoiser.children() if isinstance(child, nn.ModuleList))
     blocks = list(chain.from_iterable(lists))
     sizes = list(map(_bytes, blocks))
     rest = _bytes(model.vae) + _bytes(model.denoiser) - sum(sizes)
-    placement = Placement() if free is None else choose_placement(free, sum(map(_bytes, encoders)), sizes, rest)
+    placement = Placement()
+    if free is not None:
+        decoding = decoding_bytes(model.vae, profile.side**2)
+        placement = choose_placement(free, sum(map(_bytes, encoders)), sizes, rest, decoding)
     streamed = {*encoders * placement.streams_encoders, *blocks[len(blocks) - placement.streamed_blocks :]}
     for network in model.networks.values():
         _move(network, streamed, model.device)

@@ -7,10 +7,11 @@ from typing import TypeVar
 import torch
 from PIL.Image import Image
 
+from padtone_engine.models.fingerprint import changed_file
 from padtone_engine.scoring.extractors import Clip, Extractor, load_extractor
 from padtone_engine.spec.attention import Floats
 from padtone_engine.spec.errors import PadtoneError
-from padtone_engine.spec.result import Result
+from padtone_engine.spec.result import OnProgress, Result, ignore
 from padtone_engine.spec.scorers import DINOV2, INCEPTION, NONE, ScorerChoice, Source, Sources, choose_scorers
 from padtone_engine.statistics.scores import Scores, cosine
 from padtone_engine.workspace.store import Workspace, text_key
@@ -21,19 +22,23 @@ _BATCH = 16
 
 
 class Scorer:
-    def __init__(self, choice: ScorerChoice, device: torch.device) -> None:
+    def __init__(self, choice: ScorerChoice, device: torch.device, on_progress: OnProgress = ignore) -> None:
         if choice.clip in (INCEPTION, DINOV2):
             raise PadtoneError(f"{choice.clip} reads no text, so it can be kid_features but not the scorer.")
         self.choice, self._extractors, sources = choice, dict[str, Extractor](), {NONE: Source()}
         for name in set(choice) - {NONE}:
             try:
-                extractor = load_extractor(name, device)
+                extractor = load_extractor(name, device, on_progress)
                 sources[name], self._extractors[extractor.source.id] = extractor.source, extractor
             except Exception as error:  # networks, file formats and each library have errors of their own
                 label = Path(name).name if Path(name).is_absolute() else name
-                problem = f"Cannot load the scorer {label}: {' '.join(str(error).split()).rstrip('.'):.300}."
+                problem = f"Cannot load the scorer {label}: {' '.join(str(error).split()).rstrip('.'):.400}."
                 sources[name] = Source(label=label, problem=problem)
         self.sources = Sources(clip=sources[choice.clip], kid=sources[choice.kid])
+
+    def changed_file(self) -> Path | None:
+        """Weights may be mapped from their files, so after a change this is no longer the scorer that it names."""
+        return changed_file(file for extractor in self._extractors.values() for file in extractor.stamps)
 
     def extract(self, images: Mapping[str, Image], texts: Iterable[str], known: Features | None = None) -> Features:
         """The features that `known` lacks. `images` are by their keys."""
@@ -47,6 +52,8 @@ class Scorer:
                 features[name] |= _in_batches(
                     extractor.texts, {text_key(text): text for text in texts if text_key(text) not in have}
                 )
+        if path := self.changed_file():
+            raise PadtoneError(f"{path} changed while the scorer was running, so its scores were dropped. Try again.")
         return features
 
     def stored(self, workspace: Workspace, images: Mapping[str, Image], texts: Sequence[str]) -> dict[str, Floats]:
@@ -59,9 +66,9 @@ class Scorer:
         return known.get(self.sources.clip.id, {}) | new.get(self.sources.clip.id, {})
 
 
-def image_scorer(model: str, name: str | None) -> Scorer:
+def image_scorer(model: str, name: str | None, on_progress: OnProgress = ignore) -> Scorer:
     """CLIP alone, for a few images. It runs on the CPU, and leaves the GPU to the model."""
-    scorer = Scorer(choose_scorers(model, name, NONE), torch.device("cpu"))
+    scorer = Scorer(choose_scorers(model, name, NONE), torch.device("cpu"), on_progress)
     if not scorer.sources.clip.id:
         raise PadtoneError(scorer.sources.clip.problem or "Scores need a scorer other than none.")
     return scorer

@@ -1,5 +1,6 @@
 """The models that have a short name."""
 
+import re
 import tomllib
 from functools import cache
 
@@ -44,3 +45,9 @@ def list_models() -> tuple[CatalogueEntry, ...]:
 
 def catalogue_entry(model: str) -> CatalogueEntry | None:
     return next((entry for entry in list_models() if model in (entry.name, entry.source)), None)
+
+
+def single_file_in(model: str) -> str | None:
+    """The file of a model that is named FILE or FILE@BASE."""
+    named = re.match(r"(.*?\.safetensors)(@|$)", model, re.IGNORECASE)
+    return named[1] if named else None

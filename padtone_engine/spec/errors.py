@@ -19,3 +19,7 @@ class OutOfMemoryError(PadtoneError):
 
 class ImageError(PadtoneError):
     """One image failed; others of the same model may not."""
+
+
+class NoBaseError(PadtoneError):
+    """A single-file checkpoint whose base is not known, or cannot be had."""

@@ -6,7 +6,7 @@ from padtone_engine.spec.catalogue import catalogue_entry
 from padtone_engine.spec.frozen import Frozen
 
 NONE, MINI_CLIP, INCEPTION, DINOV2 = "none", "mini-clip", "inception", "dinov2"
-OPENAI_CLIP = "ViT-L-14-quickgelu/openai"
+OPENAI_CLIP, SIGLIP = "ViT-L-14-quickgelu/openai", "google/siglip-base-patch16-224"
 
 
 class ScorerChoice(NamedTuple):

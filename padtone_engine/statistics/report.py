@@ -12,6 +12,7 @@ from padtone_engine.spec.scorers import Source, Sources
 from padtone_engine.statistics.estimates import Estimate, mean_over_prompts, prompt_means
 from padtone_engine.statistics.kid import RunningKid
 from padtone_engine.workspace import locks
+from padtone_engine.workspace.index import parsed
 from padtone_engine.workspace.ledger import Ledger, Scored, State, StudyRecord, study_names
 from padtone_engine.workspace.store import Workspace
 
@@ -43,7 +44,7 @@ class Summary(Frozen):
 
     arms: tuple[int, ...]
     sources: Sources
-    finished: int  # images made, skipped or failed
+    finished: int  # images made and scored, skipped or failed
     rows: tuple[Row, ...]
     by_category: tuple[Row, ...]
     kid_curves: tuple[tuple[tuple[int, float, float, float], ...], ...]  # pairs, value, low, high
@@ -73,15 +74,19 @@ class Tally:
         self._categories = {
             name: number for number, name in enumerate(dict.fromkeys(one.category for one in ledger.prompts().values()))
         }
-        self._last_score = 0
+        self._last_score = self._checksum = 0
 
     def update(self) -> Summary:
         """Takes in what is new, and stores the summary where the folder allows."""
         ledger, variant = self._ledger, self._variant
         stamp, new = ledger.stamp(variant), defaultdict(list)
+        if self._last_score and ledger.checksum(variant, self._last_score) != self._checksum:
+            # An image was lost or remade, and running sums cannot give back what they took.
+            self._arms.clear()
+            self._last_score = self._checksum = 0
         for scored in ledger.scored(variant, self._last_score):
             new[scored.arm].append(scored)
-            self._last_score = scored.id
+            self._last_score, self._checksum = scored.id, self._checksum + scored.id
         for arm, rows in new.items():
             self._arms[arm].add(
                 rows, [self._categories.get(row.category, -1) for row in rows], ledger.workspace, variant.sources.kid
@@ -97,7 +102,8 @@ class Tally:
         return Summary(
             arms=variant.arms,
             sources=variant.sources,
-            finished=sum(count * variant.arms.count(arm) for (arm, _, _), count in counts.items()),
+            finished=sum(count * variant.arms.count(arm) for (arm, _, _), count in counts.items())
+            - sum(variant.arms.count(one.arm) for one in self._ledger.unscored(variant)),
             rows=tuple(self._row(arm, condition.label, None, counts) for arm, condition in named),
             by_category=tuple(
                 self._row(arm, condition.label, category, counts)
@@ -185,7 +191,7 @@ def read_report(ledger: Ledger) -> Report:
     is_running, summaries = locks.is_running(ledger.workspace, ledger.name), []
     for place, variant in enumerate(ledger.record.variants):
         stamp, text = ledger.summary(place) or ("", "")
-        stored = Summary.model_validate_json(text) if text else None
+        stored = parsed(Summary, text) if text else None
         if is_running:
             fits = stored and (stored.arms, stored.sources) == (variant.arms, variant.sources)
             summaries.append(stored if stored and fits else Tally(ledger, place).summary())

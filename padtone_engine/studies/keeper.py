@@ -31,11 +31,15 @@ class Keeper:
     def deliver(self, made: list[Made], features: Features) -> None:
         """Images, then items, then scores: after a kill at any point, what is there is whole."""
         workspace, results = self._ledger.workspace, [one.result for one in made if one.result]
-        workspace.add(*results, in_history=False)
+        stored = workspace.add(*results, in_history=False)
+        others = {result.request.key for result in results} - stored  # the workspace has its own images of these
         if features:
-            workspace.add_features(features)
+            workspace.add_features(
+                {name: {key: own[key] for key in own.keys() - others} for name, own in features.items()}
+            )
         self._ledger.add(one.item for one in made)
-        self.score({result.request.key: result.image for result in results}, {one.item.prompt for one in made})
+        fresh = {result.request.key: result.image for result in results if result.request.key in stored}
+        self.score(fresh, {one.item.prompt for one in made})
         self.delivered += len(made)
         if time.monotonic() >= self._next_summary:
             self.summarise()
@@ -62,6 +66,7 @@ class Keeper:
         images = {key: image for key in keys if (image := fresh.get(key) or self._stored_image(key))}
         if lost := keys.keys() - images.keys():
             self._ledger.mark_lost(lost)
+            self._stored_image.cache_clear()
             page = [one for one in page if lost.isdisjoint((one.key, one.full_key))]
         texts = list({one.prompt for one in page})
         wanted = {sources.kid.id: [*images], sources.clip.id: [*images, *map(text_key, texts)]}

@@ -23,6 +23,8 @@ from padtone_engine.workspace.ledger import Ledger, StudyRecord, VariantRecord, 
 from padtone_engine.workspace.locks import running
 from padtone_engine.workspace.store import Workspace
 
+_CHECKED_BETWEEN_REPORTS = 64
+
 
 class StudyRun:
     """`go` can be interrupted and called again, and then loses no more than one task."""
@@ -31,6 +33,7 @@ class StudyRun:
         study = with_paths_from(study, Path.cwd())  # so that it can be resumed from anywhere
         self._study, self._workspace, self._crew, self._kind = study, workspace, crew or Crew(), kind
         self._prompts = study.read_prompts()
+        self._means = {one.mean_of: prompts_to_average(one.mean_of) for one in study.arms if one.mean_of}
         self._settings = check_study(study, self._prompts)
         self.ledger: Ledger | None = None
         self._keeper: Keeper | None = None
@@ -39,6 +42,7 @@ class StudyRun:
     def go(self, on_progress: OnProgress = ignore) -> Ledger:
         with running(self._workspace, self._study.name):
             self.ledger = ledger = self.ledger or self._begin(on_progress)
+            ledger.require_current()
             while self._place < len(ledger.record.variants):
                 self._run_variant(ledger, on_progress)
                 self._place, self._keeper = self._place + 1, None
@@ -77,7 +81,7 @@ class StudyRun:
         variant, variants = ledger.record.variants[self._place], len(ledger.record.variants)
         scorers = self._scorers(variant.options.model)
         if self._keeper is None:
-            ledger.mark_lost(key for key in ledger.keys(variant) if not self._workspace.image_path(key).exists())
+            ledger.mark_lost(self._lost(ledger.keys(variant), on_progress))
         self._keeper = keeper = self._keeper or Keeper(
             ledger, self._place, lambda: self._crew.worker.scorer(scorers, self._study.device)
         )
@@ -95,6 +99,13 @@ class StudyRun:
         if keeper.delivered or (ledger.summary(self._place) or ("",))[0] != ledger.stamp(variant):
             keeper.summarise()
 
+    def _lost(self, keys: list[str], on_progress: OnProgress) -> Iterator[str]:
+        for place, key in enumerate(keys):
+            if place % _CHECKED_BETWEEN_REPORTS == 0:
+                on_progress(Progress("Checking stored images", place / len(keys)))
+            if self._workspace.png(key) is None:
+                yield key
+
     def _tasks(self, ledger: Ledger, variant: VariantRecord, settled: set[tuple[int, int, int]]) -> Iterator[Task]:
         """Tasks are cut from the whole plan, so that each image has the same batch however the study is resumed."""
         conditions = {arm: variant.options.under(one) for arm, one in zip(variant.arms, self._study.arms, strict=True)}
@@ -108,6 +119,7 @@ class StudyRun:
                     number,
                     replicate,
                     conditions[arm].model_copy(update={"prompt": prompt.prompt, "seed": self._seed(prompt, replicate)}),
+                    self._means.get(conditions[arm].mean_of or ""),
                 )
                 for replicate, (number, prompt), arm in chunk
                 if (arm, number, replicate) not in settled
@@ -129,8 +141,8 @@ class StudyRun:
     def _identity(self, variant: Variant, weights: Weights, settings: Settings, condition: Condition) -> str:
         """All that decides an arm's images, besides the prompt and the replicate."""
         if any(part.fill == "mean" for part in condition.interventions):
-            averaged = prompts_to_average(condition.mean_of or usual_prompts(variant.options.model))[1]
-            condition = condition.model_copy(update={"mean_of": averaged})
+            read = self._means.get(condition.mean_of or "") or prompts_to_average(usual_prompts(variant.options.model))
+            condition = condition.model_copy(update={"mean_of": read[1]})
         parts = [part.model_dump(mode="json", exclude_none=True) for part in (weights, settings, condition)]
         return json.dumps(
             [METHOD_VERSION, self._study.seed, self._kind == "sweep", self._study.length == "prompt", parts],

@@ -13,8 +13,9 @@ from padtone_engine.models.devices import choose_device, gpu_room
 from padtone_engine.scoring.scorer import Scorer
 from padtone_engine.spec.errors import AbsentError, PadtoneError
 from padtone_engine.spec.options import Options
+from padtone_engine.spec.prompt_sets import Averaged
 from padtone_engine.spec.request import Weights
-from padtone_engine.spec.result import OnProgress, Progress, Result
+from padtone_engine.spec.result import OnProgress, Progress, Result, ignore
 from padtone_engine.spec.scorers import NONE, ScorerChoice, Sources
 from padtone_engine.studies.preview import require_spans
 from padtone_engine.workspace.ledger import Item
@@ -29,6 +30,7 @@ class Job(NamedTuple):
     prompt: int
     replicate: int
     options: Options
+    averaged: Averaged | None  # as the study read them when it began
 
     def failed(self, reason: str) -> "Made":
         return Made(Item(self.arm, self.prompt, self.replicate, self.options.seed, "failed", reason=reason))
@@ -55,18 +57,22 @@ class Worker:
     def describe(self, options: Options, scorers: ScorerChoice, on_progress: OnProgress) -> tuple[Weights, Sources]:
         """This downloads whatever is not here."""
         wanted = Wanted.resolve(open_checkpoint(options.model), options, on_progress)
-        if scorers != (NONE, NONE) and not (self._scorer and self._scorer.choice == scorers):
-            self.models.get(wanted, on_progress)  # so that the scorer takes only the room that is left
-            on_progress(Progress("Loading the scorer"))
         if self._scorer and self._scorer.sources.problems:
             self._scorer = None  # it may load now
-        return wanted.weights, self.scorer(scorers, options.device).sources
+        if scorers != (NONE, NONE) and not self._holds(scorers):
+            self.models.get(wanted, on_progress)  # so that the scorer takes only the room that is left
+            on_progress(Progress("Loading the scorer"))
+        return wanted.weights, self.scorer(scorers, options.device, on_progress).sources
 
-    def scorer(self, choice: ScorerChoice, device_name: str | None) -> Scorer:
-        if self._scorer is None or self._scorer.choice != choice:
+    def scorer(self, choice: ScorerChoice, device_name: str | None, on_progress: OnProgress = ignore) -> Scorer:
+        if self._scorer is None or not self._holds(choice):
             self._scorer, device = None, choose_device(device_name)
-            self._scorer = Scorer(choice, device if (gpu_room(device) or 0) >= _SCORER_ROOM else torch.device("cpu"))
+            has_room = (gpu_room(device) or 0) >= _SCORER_ROOM
+            self._scorer = Scorer(choice, device if has_room else torch.device("cpu"), on_progress)
         return self._scorer
+
+    def _holds(self, choice: ScorerChoice) -> bool:
+        return self._scorer is not None and self._scorer.choice == choice and not self._scorer.changed_file()
 
     def make(self, task: Task, workspace: Workspace | None, on_progress: OnProgress) -> list[Made]:
         first = task.jobs[0].options
@@ -76,7 +82,7 @@ class Worker:
         made, todo = [], list[tuple[Job, Order]]()
         for job in task.jobs:
             try:
-                order = Order.with_model(wanted, job.options)
+                order = Order.with_model(wanted, job.options, job.averaged)
                 require_spans(job.options, order.plan.tokens)
             except PadtoneError as error:
                 state = "skipped" if isinstance(error, AbsentError) else "failed"

@@ -4,11 +4,18 @@ import hashlib
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import cache
 from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel
 
 from padtone_engine.spec.errors import PadtoneError
+from padtone_engine.workspace.misread import was_misread
 
 INDEX_NAME = "padtone.sqlite"
+_AFTER_DAMAGE = "Copy it again from a backup, or use a new workspace. The images beside it are untouched."
+_Record = TypeVar("_Record", bound=BaseModel)
 # Step N takes format N to N + 1. A released step never changes.
 _STEPS = (
     """
@@ -51,6 +58,25 @@ _STEPS = (
         PRIMARY KEY (study, variant)
     )
     """,
+    """
+    ALTER TABLE results ADD COLUMN withdrawn INTEGER NOT NULL DEFAULT 0;
+    UPDATE results SET withdrawn = 1, thumbnail = x'' WHERE key IN (
+        SELECT key FROM history WHERE was_misread(json_extract(options, '$.model'), json_extract(options, '$.lora'))
+        UNION SELECT items.key
+        FROM studies, json_each(record, '$.variants') AS variant, json_each(variant.value, '$.arms') AS chosen
+        CROSS JOIN items ON items.arm = chosen.value
+        WHERE was_misread(json_extract(variant.value, '$.options.model'), json_extract(variant.value, '$.options.lora'))
+    );
+    UPDATE items SET state = 'failed', reason = 'An earlier Padtone misread its model or LoRA. Run the study again.'
+    WHERE key IN (SELECT key FROM results WHERE withdrawn);
+    UPDATE items SET state = 'failed', key = NULL, reason = 'The prompts of its mean changed. Run the study again.'
+    WHERE arm IN (
+        SELECT arm FROM items JOIN results USING (key)
+        GROUP BY arm HAVING count(DISTINCT json_extract(request, '$.patch.mean_of')) > 1
+    );
+    DELETE FROM scores WHERE item IN (SELECT id FROM items WHERE state != 'done');
+    DELETE FROM summaries
+    """,
 )
 FORMAT_VERSION = len(_STEPS)
 
@@ -72,13 +98,32 @@ def transaction(folder: Path) -> Iterator[sqlite3.Connection]:
 def bring_up_to_date(folder: Path) -> None:
     """All steps or none are taken, even if several programs open the folder at once."""
     with transaction(folder) as index:
+        _require_whole(index, folder)
         if _version(index, folder) < FORMAT_VERSION:
             index.create_function("digest", 1, digest)
+            index.create_function("was_misread", 2, cache(was_misread))
             index.execute("BEGIN IMMEDIATE")
             for step in _STEPS[_version(index, folder) :]:
                 for statement in step.split(";"):
                     index.execute(statement)
             index.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+
+
+def parsed(kind: type[_Record], text: str) -> _Record:
+    """SQLite does not notice damage within a row."""
+    try:
+        return kind.model_validate_json(text)
+    except (ValueError, PadtoneError) as error:
+        raise PadtoneError(f"A row of the workspace's {INDEX_NAME} is damaged. {_AFTER_DAMAGE}") from error
+
+
+def _require_whole(index: sqlite3.Connection, folder: Path) -> None:
+    """SQLite would read the lost end of its last page as zeros."""
+    index.execute("BEGIN")  # so that no other program is halfway through a write
+    pages, page_size = (index.execute(f"PRAGMA {name}").fetchone()[0] for name in ("page_count", "page_size"))
+    if (folder / INDEX_NAME).stat().st_size < pages * page_size:
+        raise PadtoneError(f"The workspace index {folder / INDEX_NAME} is cut short. {_AFTER_DAMAGE}")
+    index.rollback()
 
 
 def _version(index: sqlite3.Connection, folder: Path) -> int:

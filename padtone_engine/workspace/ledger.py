@@ -16,7 +16,7 @@ from padtone_engine.spec.prompt_files import Prompt
 from padtone_engine.spec.request import Settings, Weights
 from padtone_engine.spec.scorers import Sources
 from padtone_engine.spec.study import Kind, Study
-from padtone_engine.workspace.index import digest
+from padtone_engine.workspace.index import digest, parsed
 from padtone_engine.workspace.store import Workspace
 
 State = Literal["done", "failed", "skipped"]
@@ -25,6 +25,8 @@ ITEMS = """json_each(:arms) AS chosen CROSS JOIN items ON items.arm = chosen.val
     CROSS JOIN study_prompts ON study_prompts.study = :study AND study_prompts.prompt = items.prompt"""
 _PAIRED = f"""{ITEMS} CROSS JOIN items AS full ON full.arm = :full AND full.prompt = items.prompt
     AND full.replicate = items.replicate AND full.state = 'done' AND items.state = 'done'"""
+_SCORED = f"""{_PAIRED} CROSS JOIN scores AS own ON own.item = items.id AND own.scorer = :scorer
+    CROSS JOIN scores AS other ON other.item = full.id AND other.scorer = :scorer"""
 
 
 class VariantRecord(Frozen):
@@ -60,6 +62,7 @@ class Item(NamedTuple):
 
 class Unscored(NamedTuple):
     item: int
+    arm: int
     prompt: str
     key: str
     full_key: str
@@ -103,7 +106,7 @@ class Ledger:
         if row is None:
             raise PadtoneError(f"{workspace.folder} has no study {name!r}.")
         self.id: int = row[0]
-        self.record = StudyRecord.model_validate_json(row[1])
+        self.record = parsed(StudyRecord, row[1])
 
     @classmethod
     def begin(cls, workspace: Workspace, record: StudyRecord, prompts: Sequence[Prompt]) -> "Ledger":
@@ -127,6 +130,11 @@ class Ledger:
                 [(study, one.category, position, one.prompt) for position, one in enumerate(prompts)],
             )
         return cls(workspace, name)
+
+    def require_current(self) -> None:
+        now = Ledger(self.workspace, self.name)
+        if (now.id, now.record) != (self.id, self.record):
+            raise PadtoneError(f"Another study has taken the name {self.name!r}. Start this one again.")
 
     def scope(self, variant: VariantRecord, arms: Iterable[int] | None = None) -> dict[str, object]:
         """The parameters of ITEMS."""
@@ -180,9 +188,9 @@ class Ledger:
             )
 
     def mark_lost(self, keys: Iterable[str]) -> None:
+        """Their scores stay, but count only once the images are back."""
         rows = [(key,) for key in keys]
         with self.workspace.index() as index:
-            index.executemany("DELETE FROM scores WHERE item IN (SELECT id FROM items WHERE key = ?)", rows)
             index.executemany("UPDATE items SET state = 'failed', reason = 'Its file is lost.' WHERE key = ?", rows)
 
     def counts(self, variant: VariantRecord) -> dict[tuple[int, State, str | None], int]:
@@ -199,7 +207,8 @@ class Ledger:
         only = "" if prompts is None else "AND items.prompt IN (SELECT value FROM json_each(:prompts))"
         with self.workspace.index() as index:
             rows = index.execute(
-                f"""SELECT items.id, text, items.key, full.key FROM {_PAIRED} JOIN prompts ON prompts.id = items.prompt
+                f"""SELECT items.id, items.arm, text, items.key, full.key
+                    FROM {_PAIRED} JOIN prompts ON prompts.id = items.prompt
                     WHERE NOT EXISTS (SELECT 1 FROM scores WHERE item = items.id AND scorer = :scorer) {only}
                     ORDER BY items.replicate, position, items.arm != :full""",
                 self.scope(variant) | {"prompts": json.dumps(list(prompts or ()))},
@@ -219,18 +228,22 @@ class Ledger:
             rows = index.execute(
                 f"""SELECT own.id, items.arm, items.prompt, items.replicate, category, items.key, full.key,
                         own.clip_text, own.clip_image, own.pixels, other.clip_text
-                    FROM {_PAIRED} CROSS JOIN scores AS own ON own.item = items.id AND own.scorer = :scorer
-                    CROSS JOIN scores AS other ON other.item = full.id AND other.scorer = :scorer
-                    WHERE own.id > :after ORDER BY own.id""",
+                    FROM {_SCORED} WHERE own.id > :after ORDER BY own.id""",
                 self.scope(variant) | {"after": after},
             )
             return [Scored(*row) for row in rows]
+
+    def checksum(self, variant: VariantRecord, last: int) -> int:
+        """The sum of the ids that `scored` gives now, up to `last`. An id is never used twice."""
+        with self.workspace.index() as index:
+            query = f"SELECT ifnull(sum(own.id), 0) FROM {_SCORED} WHERE own.id <= :last"
+            return int(index.execute(query, self.scope(variant) | {"last": last}).fetchone()[0])
 
     def stamp(self, variant: VariantRecord) -> str:
         """Changes with anything that a summary of the variant depends on."""
         with self.workspace.index() as index:
             counts = index.execute(
-                f"""SELECT count(*), total(state = 'done'), count(scores.id), max(scores.id),
+                f"""SELECT count(*), total(items.id * (state = 'done')), count(scores.id), total(scores.id),
                         (SELECT group_concat(prompt || ifnull(category, '')) FROM study_prompts WHERE study = :study)
                     FROM {ITEMS} LEFT JOIN scores ON item = items.id AND scorer = :scorer""",
                 self.scope(variant),

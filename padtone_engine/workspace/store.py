@@ -20,19 +20,20 @@ from padtone_engine.spec.request import Request, Weights
 from padtone_engine.spec.result import Provenance, Result
 from padtone_engine.spec.tokens import Tokens
 from padtone_engine.workspace.files import png_bytes, typed_path, write_atomically
-from padtone_engine.workspace.index import INDEX_NAME, bring_up_to_date, digest, transaction
+from padtone_engine.workspace.index import INDEX_NAME, bring_up_to_date, digest, parsed, transaction
 
 _THUMBNAIL = 128
 
 
 @dataclass(frozen=True)
 class HistoryEntry:
-    """The images that were asked for with the same options and weights. `key` is the newest one's."""
+    """The images that were asked for with the same options, and differ only in seed. `key` is the newest one's."""
 
     options: Options
     seeds: tuple[int, ...]
     key: str
     thumbnail: bytes
+    keys: frozenset[str]
 
 
 def default_folder() -> Path:
@@ -66,11 +67,17 @@ class Workspace:
 
     def image(self, key: str) -> Image.Image | None:
         """None if its file is lost or damaged."""
+        content = self.png(key)
+        return None if content is None else Image.open(BytesIO(content), formats=["PNG"]).convert("RGB")
+
+    def png(self, key: str) -> bytes | None:
+        """None if the file is lost or fails its checksums, which decoding alone would not look at."""
         try:
-            with Image.open(self.image_path(key), formats=["PNG"]) as file:
-                return file.convert("RGB")
-        except OSError:
+            content = self.image_path(key).read_bytes()
+            Image.open(BytesIO(content), formats=["PNG"]).verify()
+        except (OSError, SyntaxError, ValueError):
             return None
+        return content
 
     def find(self, key: str, options: Options, *, attention: bool = False) -> Result | None:
         """The stored result, under the wording of `options`. One whose file is lost or damaged counts as absent."""
@@ -79,18 +86,22 @@ class Workspace:
         with self.index() as index:
             row = index.execute(
                 """SELECT request, token_sets.tokens, provenance FROM results
-                   JOIN token_sets ON digest = results.tokens WHERE key = ?""",
+                   JOIN token_sets ON digest = results.tokens WHERE key = ? AND NOT withdrawn""",
                 (key,),
             ).fetchone()
         if row is None:
             return None
-        request, tokens = Request.model_validate_json(row[0]), Tokens.model_validate_json(row[1])
+        request, tokens = parsed(Request, row[0]), parsed(Tokens, row[1])
         maps = self.attention(key) if attention else None
-        return Result(options, request, tokens, image, Provenance.model_validate_json(row[2]), True, maps)
+        return Result(options, request, tokens, image, parsed(Provenance, row[2]), True, maps)
 
-    def add(self, *results: Result, in_history: bool = True) -> None:
-        """Store new results, and note that stored ones were asked for. Files go first, so no row lacks one."""
-        new = {result.request.key: result for result in results if not result.reused}
+    def add(self, *results: Result, in_history: bool = True) -> set[str]:
+        """Store new results, and note that stored ones were asked for. Files go first, so no row lacks one.
+
+        Gives the keys that it stored. An image that is already here stays, since scores may have been taken of it.
+        """
+        made = {result.request.key: result for result in results if not result.reused}
+        new = {key: result for key, result in made.items() if not self.find(key, result.options)}
         thumbnails = {}
         for key, result in new.items():
             write_atomically(self.image_path(key), png := png_bytes(result.image))
@@ -100,11 +111,14 @@ class Workspace:
                 tokens, provenance = result.tokens.model_dump_json(), result.provenance.model_dump_json()
                 row = key, result.request.model_dump_json(), digest(tokens), provenance, thumbnails[key]
                 index.execute("INSERT OR IGNORE INTO token_sets VALUES (?, ?)", (digest(tokens), tokens))
-                index.execute("INSERT OR REPLACE INTO results VALUES (?, ?, ?, ?, ?)", row)
+                if earlier := index.execute("SELECT thumbnail FROM results WHERE key = ?", (key,)).fetchone():
+                    _note_remade(index, key, is_same=earlier[0] == thumbnails[key])
+                index.execute("INSERT OR REPLACE INTO results VALUES (?, ?, ?, ?, ?, 0)", row)
             for result in results if in_history else ():
                 options = result.options.model_dump_json(exclude={"seed"}, exclude_none=True)
                 asked = options, result.options.seed, result.request.key
                 index.execute("INSERT OR IGNORE INTO history (options, seed, key) VALUES (?, ?, ?)", asked)
+        return set(new)
 
     def attention(self, key: str) -> Attention | None:
         try:
@@ -140,21 +154,23 @@ class Workspace:
         """The newest entries first."""
         with self.index() as index:
             rows = index.execute(
-                """SELECT options, seed, seeds, key, thumbnail FROM (
-                       SELECT options, seed, key, max(id) AS newest, group_concat(DISTINCT seed) AS seeds
+                """SELECT options, seed, seeds, key, thumbnail, keys FROM (
+                       SELECT options, seed, key, max(id) AS newest, group_concat(seed) AS seeds,
+                           group_concat(key) AS keys
                        FROM history CROSS JOIN results USING (key)
-                       GROUP BY options, json_extract(request, '$.weights') ORDER BY newest DESC LIMIT ?
+                       GROUP BY options, json_remove(request, '$.settings.seed') ORDER BY newest DESC LIMIT ?
                    ) JOIN results USING (key) ORDER BY newest DESC""",
                 (limit,),
             ).fetchall()
         return [
             HistoryEntry(
-                Options.model_validate_json(options).model_copy(update={"seed": seed}),
+                parsed(Options, options).model_copy(update={"seed": seed}),
                 tuple(sorted(map(int, seeds.split(",")))),
                 key,
                 thumbnail,
+                frozenset(keys.split(",")),
             )
-            for options, seed, seeds, key, thumbnail in rows
+            for options, seed, seeds, key, thumbnail, keys in rows
         ]
 
     def known_files(self) -> tuple[dict[str, str], dict[str, str]]:
@@ -166,15 +182,32 @@ class Workspace:
                    UNION ALL SELECT * FROM (SELECT options, json_extract(request, '$.weights')
                                             FROM history CROSS JOIN results USING (key) ORDER BY id)"""
             ).fetchall()
-        used = [
-            (Options.model_validate_json(options), Weights.model_validate_json(weights)) for options, weights in rows
-        ]
+        used = [(parsed(Options, options), parsed(Weights, weights)) for options, weights in rows]
         loras = {
             file: parse_lora(lora)[0]
             for options, weights in used
             for (file, _), lora in zip(weights.loras, options.lora, strict=True)
         }
         return {weights.fingerprint: options.model for options, weights in used}, loras
+
+
+def _note_remade(index: sqlite3.Connection, key: str, *, is_same: bool) -> None:
+    """A lost image counts again in every study. Another batch or GPU may have changed it, and so all its scores."""
+    index.execute("UPDATE items SET state = 'done', reason = NULL WHERE key = ?", (key,))
+    if not is_same:
+        index.execute("DELETE FROM features WHERE key = ?", (key,))
+        index.execute(
+            """DELETE FROM scores WHERE item IN (
+                   SELECT id FROM items WHERE key = :key
+                   UNION SELECT pair.id FROM items AS full CROSS JOIN studies
+                   CROSS JOIN json_each(record, '$.variants') AS variant
+                   CROSS JOIN json_each(variant.value, '$.arms') AS chosen
+                   CROSS JOIN items AS pair
+                   WHERE full.key = :key AND full.arm = json_extract(variant.value, '$.arms[0]')
+                   AND pair.arm = chosen.value AND pair.prompt = full.prompt AND pair.replicate = full.replicate
+               )""",
+            {"key": key},
+        )
 
 
 def _thumbnail(image: Image.Image) -> bytes:

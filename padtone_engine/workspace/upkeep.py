@@ -5,12 +5,11 @@ import os
 from contextlib import ExitStack, suppress
 from typing import get_args
 
-from padtone_engine.spec.options import Options
 from padtone_engine.spec.study import Kind
 from padtone_engine.workspace.index import INDEX_NAME
 from padtone_engine.workspace.ledger import ITEMS, Ledger, study_names
 from padtone_engine.workspace.locks import running
-from padtone_engine.workspace.store import Workspace
+from padtone_engine.workspace.store import HistoryEntry, Workspace
 
 
 def disk_use(workspace: Workspace) -> dict[str, int]:
@@ -22,13 +21,16 @@ def disk_use(workspace: Workspace) -> dict[str, int]:
     return use
 
 
-def delete_history(workspace: Workspace, options: Options | None = None) -> None:
-    """One entry of the history, or all. An image that a study also has stays."""
-    asked = options and options.model_dump_json(exclude={"seed"}, exclude_none=True)
+def delete_history(workspace: Workspace, entry: HistoryEntry | None = None) -> None:
+    """One entry of the history as it was shown, or all. An image that another entry or a study also has stays."""
     with workspace.index() as index:
-        rows = index.execute(
-            "DELETE FROM history WHERE ifnull(?, options) = options RETURNING key", (asked,)
-        ).fetchall()
+        if entry is None:
+            rows = index.execute("DELETE FROM history RETURNING key").fetchall()
+        else:
+            rows = index.execute(
+                "DELETE FROM history WHERE options = ? AND key IN (SELECT value FROM json_each(?)) RETURNING key",
+                (entry.options.model_dump_json(exclude={"seed"}, exclude_none=True), json.dumps(list(entry.keys))),
+            ).fetchall()
     _delete_unused(workspace, [key for (key,) in rows])
 
 
@@ -44,11 +46,19 @@ def delete_study(workspace: Workspace, name: str) -> None:
             for ledger in others:
                 for variant in ledger.record.variants:
                     index.execute(f"INSERT OR IGNORE INTO kept SELECT items.id FROM {ITEMS}", ledger.scope(variant))
+            # A causal map stands for the earlier ones that it replaced, whose images no list shows any more.
+            if doomed.record.kind != "sweep":
+                arms = json.dumps([arm for variant in doomed.record.variants for arm in variant.arms])
+                index.execute(
+                    "INSERT OR IGNORE INTO kept SELECT id FROM items WHERE arm NOT IN (SELECT value FROM json_each(?))",
+                    (arms,),
+                )
             index.execute("DELETE FROM scores WHERE item NOT IN kept")
             keys = [key for (key,) in index.execute("DELETE FROM items WHERE id NOT IN kept RETURNING key") if key]
             for table, column in (("summaries", "study"), ("study_prompts", "study"), ("studies", "id")):
                 index.execute(f"DELETE FROM {table} WHERE {column} = ?", (doomed.id,))
-            index.execute("DELETE FROM prompts WHERE id NOT IN (SELECT prompt FROM study_prompts)")
+            used = "SELECT prompt FROM study_prompts UNION SELECT prompt FROM items"
+            index.execute(f"DELETE FROM prompts WHERE id NOT IN ({used})")
         _delete_unused(workspace, keys)
 
 

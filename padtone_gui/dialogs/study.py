@@ -23,7 +23,7 @@ from padtone_engine.spec.errors import PadtoneError
 from padtone_engine.spec.options import Options, parse_length
 from padtone_engine.spec.prompt_sets import PROMPT_SETS
 from padtone_engine.spec.row_ranges import Cover, RowRange, range_warnings
-from padtone_engine.spec.scorers import DINOV2, INCEPTION, MINI_CLIP, NONE, OPENAI_CLIP
+from padtone_engine.spec.scorers import DINOV2, INCEPTION, MINI_CLIP, NONE, OPENAI_CLIP, SIGLIP
 from padtone_engine.spec.study import NamedCondition, Study
 from padtone_engine.spec.study_files import PRESETS, read_study
 from padtone_engine.spec.wording import model_label
@@ -97,7 +97,7 @@ class StudyDialog(QDialog):
         self._show_loras(study.lora)
         self.scales.setText(", ".join(f"{scale:g}" for scale in study.lora_scales))
         for picker, usual, chosen in (
-            (self.scorer, (MINI_CLIP, OPENAI_CLIP), study.scorer),
+            (self.scorer, (MINI_CLIP, OPENAI_CLIP, SIGLIP), study.scorer),
             (self.kid, (INCEPTION, DINOV2, MINI_CLIP), study.kid_features),
         ):
             picker.offer({None: "The model's usual"} | {name: name for name in (*usual, NONE, chosen) if name})

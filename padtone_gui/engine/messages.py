@@ -11,6 +11,7 @@ from padtone_engine.spec.attention import Focus
 from padtone_engine.spec.options import Length, Options
 from padtone_engine.spec.profile import Profile
 from padtone_engine.spec.result import Result
+from padtone_engine.spec.scorers import Sources
 from padtone_engine.spec.study import Study
 from padtone_engine.spec.sweep import Sweep
 from padtone_engine.spec.tokens import Tokens
@@ -118,7 +119,7 @@ class Score:
 
 @dataclass(frozen=True)
 class Scored:
-    scale: str
+    sources: Sources
     scores: dict[str, Scores]
 
 
@@ -128,6 +129,13 @@ class Ask:
 
     function: Callable[..., object]
     arguments: tuple[object, ...]
+
+
+@dataclass(frozen=True)
+class LacksBase:
+    """The answer to `Describe` for a single file whose base the user has to name."""
+
+    message: str
 
 
 @dataclass(frozen=True)

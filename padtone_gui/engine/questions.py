@@ -28,7 +28,7 @@ from padtone_engine.statistics.report import Report, read_report, scores_by_prom
 from padtone_engine.workspace import upkeep
 from padtone_engine.workspace.gallery import Filter, Tile, find_items, read_tiles
 from padtone_engine.workspace.ledger import Ledger, StudyRecord, study_names
-from padtone_engine.workspace.store import Workspace
+from padtone_engine.workspace.store import HistoryEntry, Workspace
 
 _PREVIEW_SIDE = 2000
 
@@ -49,7 +49,7 @@ class Drawn:
 def stored_result(workspace: Path, key: str, options: Options, full_key: str | None) -> tuple[Result, Result | None]:
     opened = Workspace(workspace)
     if (result := opened.find(key, options)) is None:
-        raise PadtoneError("This image's file is gone from the workspace. Generate makes it again.")
+        raise PadtoneError("This image is lost or damaged, or came from a misread model. Generate makes it again.")
     return result, opened.find(full_key, options.under(Condition())) if full_key else None
 
 
@@ -149,8 +149,8 @@ def stored_studies(workspace: Path) -> list[str]:
     return study_names(Workspace(workspace), ("study", "audit", "sweep"))
 
 
-def delete_history(workspace: Path, options: Options | None) -> None:
-    upkeep.delete_history(Workspace(workspace), options)
+def delete_history(workspace: Path, entry: HistoryEntry | None) -> None:
+    upkeep.delete_history(Workspace(workspace), entry)
 
 
 def delete_studies(workspace: Path, names: Sequence[str]) -> None:

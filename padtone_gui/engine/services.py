@@ -6,9 +6,8 @@ images, the scorer scores the grid, and the analyst reads results and draws figu
 
 import threading
 from contextlib import suppress
-from functools import lru_cache
 
-from padtone_engine.spec.errors import PadtoneError
+from padtone_engine.spec.errors import NoBaseError, PadtoneError
 from padtone_engine.spec.quiet import quieten_libraries
 from padtone_engine.spec.result import Progress
 from padtone_engine.workspace.store import Workspace
@@ -38,16 +37,18 @@ def start_scorer() -> Service:
     _give_way(19)  # it must never hold up the next image
     import torch
 
-    from padtone_engine.scoring.scorer import image_scorer, score_results
+    from padtone_engine.scoring.scorer import Scorer, image_scorer, score_results
 
     torch.set_num_threads(max(1, torch.get_num_threads() // 2))
-    load = lru_cache(maxsize=1)(image_scorer)
+    scorer: Scorer | None = None
 
     def score(job: object, send: Send) -> None:
+        nonlocal scorer
         assert isinstance(job, messages.Score)
         send(Progress("Loading the scorer"))
-        scorer = load("", job.scorer)
-        send(messages.Scored(scorer.sources.clip_scale, score_results(scorer, Workspace(job.workspace), job.pairs)))
+        if scorer is None or scorer.choice.clip != job.scorer or scorer.changed_file():
+            scorer = image_scorer("", job.scorer, send)
+        send(messages.Scored(scorer.sources, score_results(scorer, Workspace(job.workspace), job.pairs)))
 
     return score
 
@@ -58,7 +59,11 @@ def _read(job: object, send: Send) -> None:
             from padtone_engine.models.checkpoint import open_checkpoint
 
             send(Progress("Reading the tokenizer"))
-            checkpoint = open_checkpoint(model)
+            try:
+                checkpoint = open_checkpoint(model)
+            except NoBaseError as error:
+                send(messages.LacksBase(str(error)))
+                return
             tokens, download = checkpoint.tokenizers.cut(prompt, length), None
             tokens = tokens.model_copy(
                 update={"swaps": tuple(checkpoint.tokenizers.cut_like(other, tokens) for other in swaps)}

@@ -15,10 +15,12 @@ from PySide6.QtWidgets import (
     QWidgetAction,
 )
 
-from padtone_engine.spec.catalogue import catalogue_entry, list_models
+from padtone_engine.spec.catalogue import catalogue_entry, list_models, single_file_in
 from padtone_engine.spec.wording import model_label
 from padtone_gui.controller import Controller
 from padtone_gui.widgets import button, ignore_wheel, label, tooltip
+
+_RECOGNISED, _A_FOLDER = "Recognise it from the file", "A diffusers folder…"
 
 
 class PromptBar(QWidget):
@@ -55,6 +57,7 @@ class PromptBar(QWidget):
             part.setMinimumHeight(30)
             layout.addWidget(part, part is self.prompt)
         controller.changed.connect(self._refresh)
+        controller.base_wanted.connect(lambda: self._choose_base(single_file_in(controller.experiment.model) or ""))
 
     def open_folder(self) -> None:
         if folder := QFileDialog.getExistingDirectory(self, "Choose a diffusers folder"):
@@ -63,11 +66,16 @@ class PromptBar(QWidget):
     def open_file(self) -> None:
         file, _ = QFileDialog.getOpenFileName(self, "Choose a checkpoint", filter="Checkpoints (*.safetensors)")
         if file:
-            bases = ["Recognise it from the file", *(entry.name for entry in list_models() if entry.source)]
-            question = "Whose configuration and tokenizers does it take?"
-            base, accepted = QInputDialog.getItem(self, "Base model", question, bases, editable=False)
-            if accepted:
-                self._controller.change(model=file if base == bases[0] else f"{file}@{base}")
+            self._choose_base(file)
+
+    def _choose_base(self, file: str) -> None:
+        bases = [_RECOGNISED, *(entry.name for entry in list_models() if entry.source), _A_FOLDER]
+        question = "Whose configuration and tokenizers does it take?"
+        base, accepted = QInputDialog.getItem(self, "Base model", question, bases, editable=False)
+        if accepted and base == _A_FOLDER:
+            base = QFileDialog.getExistingDirectory(self, "Choose the base's diffusers folder")
+        if accepted and base:
+            self._controller.change(model=file if base == _RECOGNISED else f"{file}@{base}")
 
     def _pick_model(self, index: int) -> None:
         if model := self.models.itemData(index):

@@ -4,7 +4,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog, QInputDialog, QSplitter, QVBoxLayout, QWidget
 
 from padtone_engine.spec.errors import PadtoneError
-from padtone_engine.spec.scorers import MINI_CLIP, NONE, OPENAI_CLIP
+from padtone_engine.spec.scorers import MINI_CLIP, NONE, OPENAI_CLIP, SIGLIP
 from padtone_engine.spec.study import Study
 from padtone_gui.controller import Controller
 from padtone_gui.dialogs.export import Exporter
@@ -23,8 +23,8 @@ from padtone_gui.watch import WorkspaceWatch
 from padtone_gui.widgets import Line, Picker, button, in_a_row, spaced
 
 _EMPTY = "The statistics appear here as the example images arrive."
-_SCORERS = {None: "Usual scorer", MINI_CLIP: MINI_CLIP, OPENAI_CLIP: OPENAI_CLIP, NONE: "No scorer"}
-_OTHER_SCORERS = {"?name": "Another open_clip name…", "?folder": "An open_clip folder…"}
+_SCORERS = {None: "Usual scorer"} | {name: name for name in (MINI_CLIP, OPENAI_CLIP, SIGLIP)} | {NONE: "No scorer"}
+_OTHER_SCORERS = {"?name": "Another name…", "?folder": "A folder…"}
 
 
 class ImagesTab(QSplitter):
@@ -45,7 +45,10 @@ class ImagesTab(QSplitter):
         self._awaited: Study | None = None  # examples that start once their warning is on show
         self.range_warning.checking.ended.connect(self._run_if_awaited)
         self.statistics = StatisticsPanel(controller, exporter, _EMPTY)
-        self.scorer, self.scale = Picker("Scorer", "The CLIP model that scores images", _SCORERS), Line("muted")
+        self.scorer, self.scale = (
+            Picker("Scorer", "The CLIP or SigLIP model that scores images", _SCORERS),
+            Line("muted"),
+        )
         self.scale.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
         self.scorer.picked.connect(self._pick_scorer)
         self.allow = button("Load scorer", "Load the scorer, and download it if it is not here", scoring.allow)
@@ -144,11 +147,10 @@ class ImagesTab(QSplitter):
 
     def _pick_scorer(self, name: str | None) -> None:
         if name == "?folder":
-            name = QFileDialog.getExistingDirectory(self, "Choose an open_clip folder")
+            name = QFileDialog.getExistingDirectory(self, "Choose the folder of a CLIP or SigLIP model")
         elif name == "?name":
-            name = QInputDialog.getText(self, "Scorer", "MODEL/TAG, such as ViT-B-32/laion2b_s34b_b79k, or hf-hub:ID:")[
-                0
-            ].strip()
+            hint = "A hub id such as openai/clip-vit-base-patch32, or open_clip's MODEL/TAG:"
+            name = QInputDialog.getText(self, "Scorer", hint)[0].strip()
         if name != "":
             self._controller.change(scorer=name)
         self._show_scorer()

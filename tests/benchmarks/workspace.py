@@ -57,7 +57,7 @@ def fill(folder):
         with workspace.index() as index:
             row = index.execute("SELECT request, tokens, provenance FROM results").fetchone()
             index.executemany(
-                "INSERT INTO results VALUES (?, ?, ?, ?, ?)", [(key, *row, thumbnail.getvalue()) for key in keys]
+                "INSERT INTO results VALUES (?, ?, ?, ?, ?, 0)", [(key, *row, thumbnail.getvalue()) for key in keys]
             )
         workspace.add_features(
             {

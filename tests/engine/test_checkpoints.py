@@ -33,21 +33,11 @@ def fine_tuned(subject, *names):
     return subject.reference.pipe
 
 
-def sd_tensors(pipe):
-    yield from original.unet_tensors(pipe.unet)
-    yield from original.vae_tensors(pipe.vae)
-    if hasattr(pipe, "text_encoder_2"):
-        yield from original.clip_tensors(pipe.text_encoder, "conditioner.embedders.0")
-        yield from original.open_clip_tensors(pipe.text_encoder_2, "conditioner.embedders.1.model")
-    else:
-        yield from original.clip_tensors(pipe.text_encoder, "cond_stage_model")
-
-
 @pytest.mark.parametrize("name", ["sd1", "sdxl"])
 def test_a_whole_single_file_uses_its_own_weights(tiny, tmp_path, name):
     subject, file = Subject(tiny(name), tmp_path), tmp_path / "me@lab.safetensors"
     pipe = fine_tuned(subject, "unet", "vae", "text_encoder", *["text_encoder_2"] * (name == "sdxl"))
-    save_file(dict(sd_tensors(pipe)), file)
+    original.save(original.publisher_tensors(pipe), file)
     image = subject.image(model=f"{file}@{subject.model}", keep="all", level="diffusion")
     assert gap(image, subject.reference.stock(PROMPT)) == 0 < gap(image, subject.image())
 
@@ -61,12 +51,11 @@ def test_a_file_with_only_a_denoiser_borrows_the_rest(tiny, tmp_path, name):
 
 def test_a_v_prediction_mark_is_obeyed_and_missing_weights_are_refused(tiny, tmp_path):
     subject, file = Subject(tiny("sdxl"), tmp_path), tmp_path / "v.safetensors"
-    tensors = dict(sd_tensors(subject.reference.pipe)) | {"v_pred": torch.zeros(0)}
-    save_file(tensors, file)
+    tensors = original.publisher_tensors(subject.reference.pipe) | {"v_pred": torch.zeros(0)}
+    original.save(tensors, file)
     subject.reference.pipe.scheduler.register_to_config(prediction_type="v_prediction")
     assert gap(subject.image(model=f"{file}@{subject.model}"), subject.reference.stock(PROMPT)) == 0
-    file.unlink()
-    save_file({name: tensor for name, tensor in tensors.items() if name != _TO_K}, file)
+    original.save(original.without(_TO_K, tensors), file)
     with pytest.raises(PadtoneError, match="Cannot load"):
         subject.image(model=f"{file}@{subject.model}")
 
@@ -178,7 +167,7 @@ def test_hub_models_fetch_only_the_files_that_they_run(tiny, tmp_path, monkeypat
 def test_a_zero_snr_file_starts_from_pure_noise(tiny, tmp_path):
     subject, file = Subject(tiny("sd1"), tmp_path), tmp_path / "z.safetensors"
     pipe, model = subject.reference.pipe, f"{file}@{subject.model}"
-    save_file(dict(sd_tensors(pipe)) | {"v_pred": torch.zeros(0), "ztsnr": torch.zeros(0)}, file)
+    original.save(original.publisher_tensors(pipe) | {"v_pred": torch.zeros(0), "ztsnr": torch.zeros(0)}, file)
     changes = {"prediction_type": "v_prediction", "rescale_betas_zero_snr": True, "timestep_spacing": "trailing"}
     pipe.scheduler = diffusers.EulerDiscreteScheduler.from_config(pipe.scheduler.config, **changes)
     assert gap(subject.image(model=model), subject.reference.stock(PROMPT)) == 0

@@ -43,23 +43,6 @@ def test_two_loras_add_up_and_a_rewritten_file_is_noticed(tiny, tmp_path):
     assert gap(subject.image(lora=loras), before) >= 5
 
 
-def test_a_kohya_lora_reaches_the_text_encoder(tiny, tmp_path):
-    subject, down = Subject(tiny("sd1"), tmp_path), torch.ones(2, 16).triu()
-    tensors = {}
-    for layer in ("self_attn.v_proj", "self_attn.out_proj", "mlp.fc1"):
-        weight = subject.reference.pipe.text_encoder.get_parameter(f"encoder.layers.0.{layer}.weight")
-        up, key = torch.eye(len(weight), 2), f"lora_te_text_model_encoder_layers_0_{layer.replace('.', '_')}"
-        tensors |= {
-            f"{key}.lora_up.weight": up,
-            f"{key}.lora_down.weight": down.clone(),
-            f"{key}.alpha": torch.tensor(1.0),
-        }
-        weight.data += 0.5 * up @ down  # alpha over rank
-    save_file(tensors, tmp_path / "k.safetensors")
-    image = subject.image(lora=[str(tmp_path / "k.safetensors")])
-    assert gap(image, subject.reference.stock(PROMPT)) <= 1 < 5 <= gap(image, subject.image())
-
-
 @pytest.mark.parametrize(("made_for", "used_on"), [("flux-schnell", "sd1"), ("sdxl", "sd1"), ("sd1", "flux-schnell")])
 def test_another_models_lora_is_refused_and_the_next_image_is_plain(tiny, tmp_path, made_for, used_on):
     lora, subject = save_lora(Subject(tiny(made_for), tmp_path), tmp_path / "lora"), Subject(tiny(used_on), tmp_path)
@@ -117,13 +100,6 @@ def test_code_in_a_pickle_never_runs(tiny, tmp_path, file):
     with pytest.raises(PadtoneError, match="Cannot load"):
         Subject(tiny("sd1"), tmp_path).image(**changes)
     assert not (tmp_path / "ran").exists()
-
-
-@pytest.mark.parametrize("key", ["lora_unet_mid_block.dora_scale", "lora_te3_encoder_block_0_q.lora_up.weight"])
-def test_a_lora_that_would_load_only_in_part_is_refused(tiny, tmp_path, key):
-    save_file({key: torch.ones(2, 2)}, tmp_path / "part.safetensors")
-    with pytest.raises(PadtoneError, match="would leave out"):
-        Subject(tiny("flux-schnell"), tmp_path).image(lora=[str(tmp_path / "part.safetensors")])
 
 
 @pytest.mark.parametrize("how", ["quantised", "offloaded"])

@@ -12,7 +12,7 @@ from padtone_engine.miniatures.drawing import draw_scene
 from padtone_engine.miniatures.judge import read_scene
 from padtone_engine.miniatures.scenes import Thing, random_scene
 from padtone_engine.miniatures.train import train
-from padtone_engine.scoring.extractors import Clip
+from padtone_engine.scoring.extractors import OpenClip
 from padtone_engine.spec.prompt_sets import load_prompts
 from tests.support.pipelines import MINI_FLUX
 
@@ -106,4 +106,4 @@ def test_the_training_command_writes_every_model_and_goes_on_from_its_checkpoint
         keys.append([result.request.key for result in results])
     assert [result.image.size for result in results] == [(64, 64)] * 3
     assert keys[0] == keys[1]
-    assert Clip(str(out / "mini-clip"), torch.device("cpu")).images([results[0].image]).shape == (1, 64)
+    assert OpenClip(out / "mini-clip", torch.device("cpu")).images([results[0].image]).shape == (1, 64)

@@ -8,11 +8,12 @@ import weakref
 import diffusers
 import pytest
 import torch
+from torch.overrides import TorchFunctionMode
 
 from padtone_engine import Options, PadtoneError, check
 from padtone_engine.generation.patch import RowCopy
 from padtone_engine.models.devices import choose_dtype
-from padtone_engine.models.placement import Placement, choose_placement
+from padtone_engine.models.placement import Placement, choose_placement, decoding_bytes
 from padtone_engine.spec.notes import result_notes
 from tests.support.images import gap
 from tests.support.subjects import PROMPT, Subject, is_pad
@@ -144,6 +145,29 @@ def test_switching_models_frees_the_old_one(tiny, engine):
 def test_where_flux_goes(free, bytes_per_weight, expected):
     blocks = [340 * 10**6 * bytes_per_weight] * 19 + [141 * 10**6 * bytes_per_weight] * 38
     assert choose_placement(free * 10**9, encoders=9770 * 10**6, blocks=blocks, rest=300 * 10**6) == expected
+
+
+def test_sdxl_on_a_6_gb_card_leaves_room_to_decode():
+    with torch.device("meta"):
+        levels = {"down_block_types": ["DownEncoderBlock2D"] * 4, "up_block_types": ["UpDecoderBlock2D"] * 4}
+        vae = diffusers.AutoencoderKL(block_out_channels=(128, 256, 512, 512), layers_per_block=2, **levels)
+    alive, peak = weakref.WeakValueDictionary(), 0
+
+    class Watch(TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            nonlocal peak
+            if isinstance(output := function(*args, **(kwargs or {})), torch.Tensor):
+                alive[id(output)] = output
+                peak = max(peak, sum(one.nbytes for one in alive.values() if one._base is None))
+            return output
+
+    with torch.no_grad(), Watch():
+        vae.decode(torch.empty(1, 4, 128, 128, device="meta"))
+    # Roughly, the UNet's levels in 16 bits, and its middle block with the autoencoder.
+    free, levels, rest = 5700 * 10**6, [n * 10**6 for n in (11, 120, 1530, 2330, 210, 22)], 1170 * 10**6
+    placement = choose_placement(free, 1640 * 10**6, levels, rest, decoding_bytes(vae, 1024**2))
+    assert placement.streams_encoders
+    assert 3 * 10**9 < peak < free - rest - sum(levels[: -placement.streamed_blocks])
 
 
 def test_dtypes_follow_size_and_device():

@@ -1,6 +1,7 @@
 """Each extractor against its library, used the way that its own manual shows."""
 
 import shutil
+import socket
 from random import Random
 
 import numpy as np
@@ -8,14 +9,16 @@ import open_clip
 import pytest
 import torch
 import transformers
+from huggingface_hub import constants
 
 from padtone_engine.miniatures.drawing import draw_scene
 from padtone_engine.miniatures.scenes import random_scene
 from padtone_engine.scoring.scorer import Scorer
 from padtone_engine.spec.resources import RESOURCES
-from padtone_engine.spec.scorers import ScorerChoice, choose_scorers
+from padtone_engine.spec.scorers import SIGLIP, ScorerChoice, choose_scorers
 from padtone_engine.statistics.scores import cosine
 from padtone_engine.workspace.store import text_key
+from tests.support import vocabularies
 
 CPU, MINI_CLIP = torch.device("cpu"), RESOURCES / "models" / "mini-clip"
 IMAGES = {str(seed): draw_scene(random_scene(Random(seed)), Random(0)) for seed in range(3)}
@@ -48,6 +51,76 @@ def test_dinov2_on_its_real_weights():
     expected = model(**prepare(list(IMAGES.values()), return_tensors="pt")).last_hidden_state[:, 0].numpy()
     found = np.stack(list(features(scorer, scorer.sources.kid).values()))
     assert found.shape == (3, 384) and np.linalg.norm(found - expected) < 0.02 * np.linalg.norm(expected)
+
+
+def own_cosines(name, texts):
+    """As transformers' manual shows. Its logits are the cosines, scaled and shifted."""
+    processor, model = (kind.from_pretrained(name) for kind in (transformers.AutoProcessor, transformers.AutoModel))
+    padding = "max_length" if hasattr(model, "logit_bias") else True
+    inputs = processor(text=texts, images=list(IMAGES.values()), padding=padding, truncation=True, return_tensors="pt")
+    with torch.no_grad():
+        return ((model(**inputs).logits_per_image - getattr(model, "logit_bias", 0)) / model.logit_scale.exp()).numpy()
+
+
+def cosines(name, texts):
+    scorer = Scorer(ScorerChoice(name, "none"), CPU)
+    found = features(scorer, scorer.sources.clip, texts)
+    return [[cosine(found[key], found[text_key(text)]) for text in texts] for key in IMAGES]
+
+
+def test_siglip_on_its_real_weights_gives_transformers_own_score():
+    texts = ["A red boat, at night.", "a", "a yellow house on sand " * 30]
+    np.testing.assert_allclose(cosines(SIGLIP, texts), own_cosines(SIGLIP, texts), atol=1e-5)
+
+
+@pytest.fixture
+def clip_folder(tmp_path):
+    torch.manual_seed(0)
+    tokenizer = vocabularies.clip()
+    shape = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
+    text = shape | {"vocab_size": len(tokenizer), "eos_token_id": tokenizer.eos_token_id}
+    transformers.CLIPModel(transformers.CLIPConfig(text_config=text, vision_config=shape)).save_pretrained(tmp_path)
+    transformers.CLIPProcessor(transformers.CLIPImageProcessor(), tokenizer).save_pretrained(tmp_path)
+    return tmp_path
+
+
+def test_a_clip_folder_in_transformers_format_gives_its_own_score(clip_folder):
+    texts = ["a red boat", "a house left of a red boat"]
+    np.testing.assert_allclose(cosines(str(clip_folder), texts), own_cosines(clip_folder, texts), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("lost", "cause"), [("tokenizer*", "tokenizer"), ("*.safetensors", "no complete set"), ("config.json", "neither")]
+)
+def test_a_transformers_folder_that_is_not_whole_is_refused(clip_folder, lost, cause):
+    for file in clip_folder.glob(lost):
+        file.unlink()
+    assert cause in Scorer(ScorerChoice(str(clip_folder), "none"), CPU).sources.clip.problem
+
+
+def test_a_model_that_is_no_clip_is_named():
+    assert "is a dinov2 model" in Scorer(ScorerChoice("facebook/dinov2-small", "none"), CPU).sources.clip.problem
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("inception", "weights-inception-2015-12-05-6726825d.pth in {home}/torch/hub/checkpoints"),
+        ("ViT-L-14/openai", "Cannot load the scorer"),
+        ("hf-hub:lab/clip", "Cannot load the scorer"),
+        ("lab/clip", "offline mode is on"),
+        ("dinov2", "offline mode is on"),
+    ],
+)
+def test_offline_mode_makes_no_connection(monkeypatch, tmp_path, name, message):
+    attempts = []
+    for function in ("getaddrinfo", "create_connection"):
+        monkeypatch.setattr(socket, function, lambda *address, **_: attempts.append(address) or 1 / 0)
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path / "torch"))
+    assert message.format(home=tmp_path) in Scorer(ScorerChoice("none", name), CPU).sources.kid.problem
+    assert attempts == []
 
 
 def test_inception_features_are_those_of_torchmetrics_kid(monkeypatch):

@@ -12,7 +12,7 @@ from padtone_engine import Engine, Options, PadtoneError, Workspace, read_study,
 from padtone_engine.export.of_study import paper_table
 from padtone_engine.export.pages import report_files
 from padtone_engine.generation.runs import Run
-from padtone_engine.scoring.extractors import Clip
+from padtone_engine.scoring.extractors import OpenClip
 from padtone_engine.spec.errors import ImageError
 from padtone_engine.spec.resources import RESOURCES
 from padtone_engine.spec.study import derived_seed
@@ -45,7 +45,7 @@ def made(monkeypatch):
 def test_the_report_is_what_a_plain_loop_gives(serial, tmp_path):
     engine, clip, rows = (
         Engine(tmp_path),
-        Clip("mini-clip", torch.device("cpu")),
+        OpenClip(RESOURCES / "models/mini-clip", torch.device("cpu")),
         {row.condition: row for row in serial[1].rows},
     )
     cases = [

@@ -139,3 +139,10 @@ def test_a_workspace_of_format_2_and_a_recipe_of_format_1_open_whole(tmp_path):
     recipe = read_recipe(data / "recipe-1.svg")
     assert recipe.conditions == (full.options.condition, patched.options.condition)
     assert (recipe.weights, recipe.options.size) == (full.request.weights, "16x16")
+
+
+def test_a_workspace_of_format_3_opens_whole(tmp_path):
+    workspace = Workspace(shutil.copytree(Path(__file__).parents[1] / "data/workspace-3", tmp_path / "old"))
+    found = [workspace.find(entry.key, entry.options) for entry in workspace.history()]
+    assert [(result.options.span, result.image.size) for result in found] == [('"red"', (16, 16)), (None, (16, 16))]
+    assert [row.n for row in reports(workspace.folder)[0].rows] == [3, 3]

@@ -30,7 +30,7 @@ def test_attention_follows_the_pointer_the_patch_and_the_controls(user, tmp_path
     user.click_plot(overlay.canvas, 1.5, 5.5)
     assert link.looking.patch == (5, 1) and f"{expected.maps[2, 5, 1]:.3g}" in strip.readings.tips[HOUSE]
     assert strip.readings.shades[HOUSE] != strip.readings.shades[Position("t5", 31)]
-    assert [panel.name for panel in tab.maps.chart.panels][1::12] == ["1 red", "pads 13:17"]
+    assert [panel.name for panel in tab.maps.chart.panels][1::12] == ["1 red", "pads 13:16"]
 
     user.click(tab.views.buttons["sites"])
     user.click_plot(tab.maps.canvas, 3.5, 4.5)

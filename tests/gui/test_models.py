@@ -1,12 +1,20 @@
 """The window with other families."""
 
 import json
+import shutil
 
 from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QFileDialog, QInputDialog
 
 from padtone_engine import select
+from padtone_engine.spec.resources import RESOURCES
 from padtone_engine.spec.tokens import Position
+from padtone_gui.scoring import Scoring
+from tests.support import original_formats as original
+from tests.support.changes import scale_in_place
+from tests.support.hub import serving
 from tests.support.images import gap
+from tests.support.replicas import stock_pipeline
 
 PROMPT = "a red house!! near a boat"
 
@@ -64,3 +72,47 @@ def test_alpha_is_live_and_the_model_can_be_checked(open_window, tiny):
     dialog.start()
     user.controller.cancel()
     assert "stopped" in dialog.summary.text()
+
+
+def test_a_dropped_comfy_file_finds_or_asks_for_its_base_and_generates(open_window, replica, tmp_path, monkeypatch):
+    folder, settings = replica("flux-dev"), {"steps": 2, "size": "64", "seeds": (0,)}
+    file = original.save(original.comfy_tensors(stock_pipeline(folder)), tmp_path / "flux1-dev-fp8.safetensors")
+    with serving({}, tmp_path / "hub", monkeypatch) as hub:
+        user = open_window(live=False)
+        user.drop(file)
+        user.settle()
+        assert "from a base, flux-dev" in user.notice and user.window.notice.action.text() == "Choose base…"
+        monkeypatch.setattr(QInputDialog, "getItem", lambda _, __, ___, bases, **____: (bases[-1], True))
+        monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(folder))
+        user.click(user.window.notice.action)
+        user.settle()
+        assert (user.notice, user.controller.experiment.model) == ("", f"{file}@{folder}")
+
+        hub.folders["black-forest-labs/FLUX.1-dev"] = folder
+        user.drop(file)
+        user.controller.change(**settings)
+        user.settle()
+        user.controller.set_live(True)
+        user.drag(1, 2)
+        user.settle()
+        (full,), (patched,) = user.images(0), user.images(-1)
+        assert user.notice == "" and gap(full, patched) > 5
+        assert not [path for _, path in hub.requests if path.endswith(".safetensors")]
+    user.controller.change(model=str(folder))
+    user.controller.change(**settings)
+    user.settle()
+    assert gap(user.images(-1)[0], patched) <= 1
+
+
+def test_the_grid_follows_an_edited_scorer(open_window, tmp_path):
+    folder = shutil.copytree(RESOURCES / "models/mini-clip", tmp_path / "clip")
+    experiment = {"model": "mini-sd", "steps": 2, "seeds": [0], "scorer": str(folder)}
+    user = open_window(experiment=json.dumps(experiment), scorers=str(folder))
+    scoring = user.controller.findChild(Scoring)
+    user.settle()
+    user.wait(lambda: scoring.scores and not scoring._errand.activity)
+    ((key, before),) = [item for item in scoring.scores.items() if item[0] == user.cells(0)[0].shown.request.key]
+    scale_in_place(next(folder.glob("*.safetensors")), 2)
+    user.controller.change(seeds=(0, 1))
+    user.wait(lambda: key in scoring.scores and scoring.scores[key].clip_text != before.clip_text)
+    assert user.notice == scoring.problem == ""

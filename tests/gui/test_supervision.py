@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from collections import Counter
 
 import numpy as np
 import psutil
@@ -77,7 +78,7 @@ def test_running_out_of_memory_replaces_the_process(qtbot):
     assert not any(map(psutil.pid_exists, (before, after)))
 
 
-def test_a_download_waits_for_consent_and_can_be_cancelled_and_resumed(open_window, tiny, tmp_path, monkeypatch):
+def test_a_download_waits_for_consent_and_can_be_cancelled_and_continued(open_window, tiny, tmp_path, monkeypatch):
     folder = shutil.copytree(tiny("flux-schnell"), tmp_path / "large")
     weights = folder / "vae/diffusion_pytorch_model.safetensors"
     save_file(load_file(weights) | {"ballast": np.zeros(2**25, np.int32)}, weights)
@@ -90,7 +91,7 @@ def test_a_download_waits_for_consent_and_can_be_cancelled_and_resumed(open_wind
 
         hub.flowing.clear()
         user.click(user.window.notice.action)
-        user.wait(lambda: any(file.stat().st_size >= 10**7 for file in tmp_path.rglob("*.resumable")))
+        user.wait(lambda: any(file.stat().st_size >= 10**7 for file in tmp_path.rglob("*.incomplete")))
         assert user.window.status.state.text().startswith("Downloading 0.1 GB")
         pid = user.controller.generator.child_pid
         user.click(user.window.status.cancel)
@@ -100,7 +101,9 @@ def test_a_download_waits_for_consent_and_can_be_cancelled_and_resumed(open_wind
         user.click(user.window.notice.action)
         user.settle()
         assert (user.notice, user.images(0)[0].size) == ("", (16, 16))
-        assert [start >= 10**7 for _, start in hub.resumed] == [True]
+        fetched = Counter(path for verb, path in hub.requests if verb == "GET" and path.endswith(".safetensors"))
+        assert sorted(fetched.values()) == [1, 1, 1, 2]
+        assert not list(tmp_path.rglob("*.incomplete"))
 
         hub.requests.clear()
         monkeypatch.setenv("HF_HUB_OFFLINE", "0")

@@ -37,12 +37,9 @@ class _Handler(BaseHTTPRequestHandler):
             return self._reply(200, json.dumps({"id": name, "sha": COMMIT, "siblings": siblings}).encode())
         if file not in files:
             return self._reply(404, b"", {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": COMMIT})
-        start = int(re.search(r"\d+", self.headers.get("Range", "0"))[0])
-        headers = {"X-Repo-Commit": COMMIT, "ETag": f'"{tags[file]}"'}
-        if start:
-            self.server.resumed.append((file, start))
-            headers["Content-Range"] = f"bytes {start}-{len(files[file]) - 1}/{len(files[file])}"
-        return self._reply(206 if start else 200, files[file][start:], headers)
+        if self.command == "GET" and file in large and self.server.errors:
+            return self._reply(self.server.errors.pop(), b"")
+        return self._reply(200, files[file], {"X-Repo-Commit": COMMIT, "ETag": f'"{tags[file]}"'})
 
     do_HEAD = do_GET
 
@@ -66,7 +63,7 @@ def serving(folders, cache, monkeypatch):
     """Points new processes at the hub. Clearing the server's `flowing` stalls large files part-way."""
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.folders, server.requests, server.flowing = folders, [], threading.Event()
-        server.resumed = []
+        server.errors = []  # the answers to the next requests for weights
         server.handle_error = lambda *args: None  # a cancelled download drops its connection
         server.flowing.set()
         monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
