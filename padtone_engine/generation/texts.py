@@ -126,7 +126,7 @@ class Texts:
 @torch.no_grad()
 def check_repeatable(model: Adapter, checkpoint: Checkpoint) -> None:
     """An encoder that draws random numbers, as with dropout left on, would give plausible images that mean nothing."""
-    readings = _readings(checkpoint.tokenizers.cut("a red boat", "prompt"), None)
+    readings = _readings(checkpoint.tokenizers.cut("", "prompt"), None)  # the fewest rows
     for first, second in zip(_encode(model, readings), _encode(model, readings), strict=True):
         if first is not None and second is not None and not first.allclose(second, 0, 0, equal_nan=True):
             raise PadtoneError(

@@ -20,6 +20,7 @@ from PySide6.QtGui import (
 from PySide6.QtWidgets import QAbstractScrollArea, QToolTip
 
 from padtone_engine.workspace.gallery import Filter, Tile
+from padtone_gui.charts.fitting import fitted
 from padtone_gui.controller import Controller
 from padtone_gui.engine import questions
 from padtone_gui.engine.errand import Errand
@@ -124,6 +125,8 @@ class Gallery(QAbstractScrollArea):
                 )
             painter.setFont(small)
             painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
+            names = tuple(sorted({tile.condition for tile, _ in self.tiles.values()}))
+            short_names = dict(zip(names, fitted(names, small, _SIDE), strict=True))
             for place in self._visible:
                 rect = self.tile_rect(place)
                 painter.fillRect(rect, QColor(theme.card))
@@ -136,7 +139,7 @@ class Gallery(QAbstractScrollArea):
                     painter.drawPixmap(frame, picture, picture.rect())
                     painter.setPen(QColor(theme.warning))
                     painter.drawText(rect.adjusted(4, 2, -4, -2), centre | Qt.TextFlag.TextWordWrap, tile.reason or "")
-                    lines = (tile.condition, " ".join(tile.options.prompt.split()), self._measure(tile))
+                    lines = (short_names[tile.condition], " ".join(tile.options.prompt.split()), self._measure(tile))
                     painter.setPen(QColor(theme.muted))
                     text = "\n".join(
                         painter.fontMetrics().elidedText(line, Qt.TextElideMode.ElideRight, _SIDE) for line in lines

@@ -216,3 +216,11 @@ def test_a_missing_or_broken_chat_template_is_named(tiny, tmp_path, template):
         file.write_text(template)
     with pytest.raises(PadtoneError, match=r"chat_template\.jinja"):
         tokenize(str(tmp_path / "klein"), "a boat")
+
+
+def test_the_grid_command_warns_of_row_numbers(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    asked = "--prompt 'a tree' --prompt 'a red boat at night' --column '--replace 3:5' --steps 1 --size 16"
+    assert "varying words in 1" in " ".join(
+        run(f"grid --model mini-flux {asked} --out g.png --workspace w").stderr.split()
+    )
