@@ -3,7 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from padtone_engine.spec.tokens import Position
+from padtone_engine.core.tokens import Position
 from tests.benchmarks.screen import Screen
 
 IMAGES = Path(__file__).parent / "images"

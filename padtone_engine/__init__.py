@@ -4,16 +4,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from padtone_engine.core.attention import Focus
+    from padtone_engine.core.catalogue import list_models
+    from padtone_engine.core.errors import PadtoneError
+    from padtone_engine.core.options import Options
+    from padtone_engine.core.result import Result
+    from padtone_engine.core.spans import select
     from padtone_engine.generation.engine import Engine
-    from padtone_engine.models.checkpoint import tokenize
-    from padtone_engine.spec.attention import Focus
-    from padtone_engine.spec.catalogue import list_models
-    from padtone_engine.spec.errors import PadtoneError
-    from padtone_engine.spec.options import Options
-    from padtone_engine.spec.result import Result
-    from padtone_engine.spec.spans import select
-    from padtone_engine.spec.study import Study
-    from padtone_engine.spec.study_files import read_study
+    from padtone_engine.models.checkpoints.checkpoint import tokenize
+    from padtone_engine.planning.study import Study
+    from padtone_engine.planning.study_files import read_study
     from padtone_engine.statistics.report import reports
     from padtone_engine.studies.auditing import audit
     from padtone_engine.studies.check import check
@@ -40,20 +40,20 @@ __all__ = [
 
 _HOMES = {
     "Engine": "generation.engine",
-    "Focus": "spec.attention",
-    "Options": "spec.options",
-    "PadtoneError": "spec.errors",
-    "Result": "spec.result",
-    "Study": "spec.study",
+    "Focus": "core.attention",
+    "Options": "core.options",
+    "PadtoneError": "core.errors",
+    "Result": "core.result",
+    "Study": "planning.study",
     "Workspace": "workspace.store",
     "audit": "studies.auditing",
     "check": "studies.check",
-    "list_models": "spec.catalogue",
-    "read_study": "spec.study_files",
+    "list_models": "core.catalogue",
+    "read_study": "planning.study_files",
     "reports": "statistics.report",
     "run_study": "studies.runner",
-    "select": "spec.spans",
-    "tokenize": "models.checkpoint",
+    "select": "core.spans",
+    "tokenize": "models.checkpoints.checkpoint",
 }
 
 

@@ -7,7 +7,7 @@ import signal
 import sys
 from pathlib import Path
 
-from padtone_engine.spec.errors import PadtoneError
+from padtone_engine.core.errors import PadtoneError
 from padtone_gui.startup import explain_qt_failure
 
 
@@ -50,9 +50,9 @@ def main() -> None:
     from PySide6.QtCore import QSettings
     from PySide6.QtGui import QIcon
 
-    from padtone_engine.spec.resources import PACKAGING
+    from padtone_engine.core.resources import PACKAGING
     from padtone_gui.log import start_log
-    from padtone_gui.window import Window
+    from padtone_gui.shell.window import Window
 
     start_log()
     app.setDesktopFileName("padtone")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from platformdirs import user_data_path
 
-from padtone_engine.spec.resources import PACKAGING
+from padtone_engine.core.resources import PACKAGING
 from padtone_engine.workspace.files import write_atomically
 
 _PLACES = {

@@ -47,7 +47,7 @@ def test_an_installed_padtone_runs_a_study_offline(tmp_path, source):
         wanted,
     )
 
-    assert str(home) in run(scripts / "python", "-c", "import padtone_gui.window as w; print(w.__file__)")
+    assert str(home) in run(scripts / "python", "-c", "import padtone_gui.shell.window as w; print(w.__file__)")
     models = [word for name in ("mini-flux", "mini-sd", "mini-ldm") for word in ("--model", name)]
     run(
         scripts / "padtone",

@@ -58,6 +58,7 @@ GENERATING = {
     "swap": _option(str, "TEXT", "Use this prompt's rows in place of clean pads."),
     "control": _option(int, "N", "Take the Nth random span of the same size instead."),
     "padding": _option(str, "N|N%", "Keep only this many of the pads."),
+    "edit": _option(str, "NAME", "Run this function of a --plugin on the text before each block."),
     "also": _option(list[str], "'OPTIONS'", "A further intervention, as in '--replace eos'; may be repeated."),
 } | SETTINGS
 
@@ -84,9 +85,9 @@ def taking(shared: dict[str, Any]) -> Callable[[Command], Command]:
 
 def parsed(given: dict[str, Any]) -> dict[str, Any]:
     """The fields of Options."""
-    from padtone_engine.spec.option_text import parse_intervention
-    from padtone_engine.spec.options import parse_length
-    from padtone_engine.spec.prompt_sets import located
+    from padtone_engine.core.option_text import parse_intervention
+    from padtone_engine.core.options import parse_length
+    from padtone_engine.prompts.sets import located
 
     readers: dict[str, Callable[[Any], Any]] = {
         "length": parse_length,

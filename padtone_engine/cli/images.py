@@ -20,12 +20,12 @@ from padtone_engine.cli.arguments import (
     taking,
 )
 from padtone_engine.cli.output import progress_bar, say
-from padtone_engine.spec.errors import PadtoneError
+from padtone_engine.core.errors import PadtoneError
 
 if TYPE_CHECKING:
-    from padtone_engine.spec.attention import Focus
-    from padtone_engine.spec.options import Options
-    from padtone_engine.spec.result import Result
+    from padtone_engine.core.attention import Focus
+    from padtone_engine.core.options import Options
+    from padtone_engine.core.result import Result
 
 
 @taking(GENERATING)
@@ -38,9 +38,9 @@ def generate(
     **given: Any,
 ) -> None:
     """Make one image. Steps, size, guidance and length default to the model's own."""
+    from padtone_engine.core.options import Options
     from padtone_engine.export.recipe import image_bytes
     from padtone_engine.export.writing import check_target, write_pages
-    from padtone_engine.spec.options import Options
 
     options = Options(model=model, prompt=prompt, **parsed(given))
     check_target(out, [".png"], force=force)
@@ -69,13 +69,13 @@ def attention(
     """Write where an image attends to each token, pads included."""
     import numpy as np
 
+    from padtone_engine.core.attention import Focus
+    from padtone_engine.core.options import Options
+    from padtone_engine.core.spans import select
     from padtone_engine.export import of_attention
     from padtone_engine.export.pages import part_bytes
     from padtone_engine.export.saving import FIGURE_SUFFIXES
     from padtone_engine.export.writing import check_target, write_pages
-    from padtone_engine.spec.attention import Focus
-    from padtone_engine.spec.options import Options
-    from padtone_engine.spec.spans import select
     from padtone_engine.statistics.attention import AttentionView
 
     options = Options(model=model, prompt=prompt, **parsed(given))
@@ -141,13 +141,13 @@ def grid(
     **given: Any,
 ) -> None:
     """Make a comparison figure, with conditions as columns."""
+    from padtone_engine.core.attention import Focus
+    from padtone_engine.core.option_text import parse_condition
+    from padtone_engine.core.options import Condition, Options, paper_conditions
     from padtone_engine.export.fonts import font_warning
     from padtone_engine.export.grid import MAX_IMAGES, Grid, grid_bytes
     from padtone_engine.export.saving import FIGURE_SUFFIXES
     from padtone_engine.export.writing import check_target, write_pages
-    from padtone_engine.spec.attention import Focus
-    from padtone_engine.spec.option_text import parse_condition
-    from padtone_engine.spec.options import Condition, Options, paper_conditions
     from padtone_engine.studies.preview import grid_warnings
 
     conditions = list(map(parse_condition, column)) if column else paper_conditions(level)
@@ -186,14 +186,14 @@ def check(model: Model, **given: Any) -> None:
 
 
 def _make(options: list["Options"], workspace: Path | None, focus: "Focus | None" = None) -> list["Result"]:
-    from padtone_engine.models.checkpoint import open_checkpoint
-    from padtone_engine.spec.notes import result_notes
+    from padtone_engine.models.checkpoints.checkpoint import open_checkpoint
+    from padtone_engine.wording.notes import result_notes
 
     checkpoint = open_checkpoint(options[0].model)
     for one in options:
         checkpoint.plan(one)  # finds mistakes before the slow import below
+    from padtone_engine.generation.batching import task_size
     from padtone_engine.generation.engine import Engine
-    from padtone_engine.generation.pace import task_size
 
     engine = Engine(workspace)
     with progress_bar() as on_progress:
@@ -212,7 +212,7 @@ def _make(options: list["Options"], workspace: Path | None, focus: "Focus | None
 
 def _scores(columns: list[list["Result"]], name: str | None, workspace: Path | None) -> dict[str, Any]:
     """The last column is the full run's."""
-    from padtone_engine.scoring.scorer import image_scorer, score_results
+    from padtone_engine.measures.scorer import image_scorer, score_results
     from padtone_engine.workspace.store import Workspace
 
     scorer = image_scorer(columns[0][0].options.model, name)

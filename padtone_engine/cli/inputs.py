@@ -12,7 +12,7 @@ from padtone_engine.cli.output import say
 
 def models(as_json: AsJson = False) -> None:
     """List the models that have a short name."""
-    from padtone_engine.spec.catalogue import list_models
+    from padtone_engine.core.catalogue import list_models
 
     if as_json:
         print(json.dumps([entry.model_dump(exclude={"folder"}) for entry in list_models()]))
@@ -32,13 +32,13 @@ def tokens(
     from rich.console import Console
     from rich.table import Table
 
-    from padtone_engine.models.checkpoint import tokenize
-    from padtone_engine.spec.notes import prompt_notes
-    from padtone_engine.spec.options import parse_length
-    from padtone_engine.spec.ranges import format_range, runs
-    from padtone_engine.spec.spans import select
-    from padtone_engine.spec.tokens import POOLED
-    from padtone_engine.spec.wording import one_line
+    from padtone_engine.core.options import parse_length
+    from padtone_engine.core.ranges import format_range, runs
+    from padtone_engine.core.spans import select
+    from padtone_engine.core.tokens import POOLED
+    from padtone_engine.models.checkpoints.checkpoint import tokenize
+    from padtone_engine.wording.descriptions import one_line
+    from padtone_engine.wording.notes import prompt_notes
 
     cut = tokenize(model, prompt, parse_length(length))
     selection = select(span, cut)
@@ -77,14 +77,14 @@ def prompts(
     as_json: AsJson = False,
 ) -> None:
     """Show the prompts that a file holds."""
-    from padtone_engine.spec.prompt_sets import load_prompts
-    from padtone_engine.spec.wording import one_line
+    from padtone_engine.prompts.sets import load_prompts
+    from padtone_engine.wording.descriptions import one_line
 
     notes: list[str] = []
     found = load_prompts(file, column, notes)
     summary = f"{len(found):,} prompts"
     if model:
-        from padtone_engine.models.checkpoint import open_checkpoint
+        from padtone_engine.models.checkpoints.checkpoint import open_checkpoint
 
         truncated, padless = open_checkpoint(model).tokenizers.count_misfits([one.prompt for one in found], None)
         summary += f", {truncated:,} truncated, {padless:,} with no pads"
@@ -101,7 +101,7 @@ def recipe(
 ) -> None:
     """Print the command that makes each image of an exported figure."""
     from padtone_engine.export.recipe import read_recipe
-    from padtone_engine.spec.wording import command
+    from padtone_engine.wording.descriptions import command
     from padtone_engine.workspace.store import Workspace
 
     found = read_recipe(file)

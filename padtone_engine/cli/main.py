@@ -8,8 +8,8 @@ import typer
 
 from padtone_engine.cli import images, inputs, studies
 from padtone_engine.cli.output import say, use_utf8
-from padtone_engine.spec.errors import PadtoneError
-from padtone_engine.spec.quiet import quieten_libraries
+from padtone_engine.core.errors import PadtoneError
+from padtone_engine.models.quiet import quieten_libraries
 
 _INTERRUPTED = 130  # typer's exit status after Ctrl+C
 

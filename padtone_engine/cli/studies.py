@@ -25,12 +25,12 @@ from padtone_engine.cli.arguments import (
     taking,
 )
 from padtone_engine.cli.output import print_table, progress_bar, say
-from padtone_engine.spec.errors import PadtoneError
+from padtone_engine.core.errors import PadtoneError
 
 if TYPE_CHECKING:
     from padtone_engine.export.recognising import FolderKind
     from padtone_engine.statistics.report import Report
-    from padtone_engine.studies.crew import Crew
+    from padtone_engine.studies.pool import WorkerPool
 
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Write an HTML report, tables and figures here.")]
 Prompts = Annotated[str | None, typer.Option(metavar="FILE|SET", help="Default: the set that suits the model.")]
@@ -58,10 +58,10 @@ def sweep(
     **given: Any,
 ) -> None:
     """Make a causal map. The span and windows bound what is swept; with no span, all rows are replaced."""
+    from padtone_engine.core.options import Options
     from padtone_engine.export.of_sweep import sweep_files
     from padtone_engine.export.writing import check_folder
-    from padtone_engine.spec.options import Options
-    from padtone_engine.spec.sweep import Sweep
+    from padtone_engine.planning.sweep import Sweep
     from padtone_engine.studies.preview import plan_for, preview_study
     from padtone_engine.workspace.store import Workspace
 
@@ -86,8 +86,8 @@ def sweep(
     from padtone_engine.statistics.effects import read_map
     from padtone_engine.studies.runner import StudyRun
 
-    with _crew(workers, cluster, options.device) as crew, progress_bar() as on_progress:
-        found = read_map(StudyRun(plan.study, opened, crew, "sweep").go(on_progress), plan)
+    with _pool(workers, cluster, options.device) as pool, progress_bar() as on_progress:
+        found = read_map(StudyRun(plan.study, opened, pool, "sweep").go(on_progress), plan)
     measure = measure or ("clip_image" if found.scorer.id else "pixels")
     _write(out, "sweep", sweep_files(found, measure, opened, out), force=force)
     missing = len(plan.study.arms) - len(found.keys)
@@ -123,7 +123,7 @@ def study(
     **given: Any,
 ) -> None:
     """Run a study, or go on with one. Options replace the file's keys."""
-    from padtone_engine.spec.study_files import read_study
+    from padtone_engine.planning.study_files import read_study
     from padtone_engine.workspace.locks import running
     from padtone_engine.workspace.store import Workspace
 
@@ -150,8 +150,8 @@ def study(
         return
     from padtone_engine.studies.runner import run_study
 
-    with _crew(workers, cluster, wanted.device) as crew, progress_bar() as on_progress:
-        finished = run_study(wanted, opened.folder, on_progress, crew)
+    with _pool(workers, cluster, wanted.device) as pool, progress_bar() as on_progress:
+        finished = run_study(wanted, opened.folder, on_progress, pool)
     _print_report(finished)
     if failed := sum(row.failed for row in finished.rows):
         say(f"{failed:,} images failed. `padtone report --failures` gives the reasons, and running again retries them.")
@@ -227,7 +227,7 @@ def audit(
     from padtone_engine.export.of_audit import audit_table
     from padtone_engine.export.pages import report_files
     from padtone_engine.export.writing import check_folder
-    from padtone_engine.spec.prompt_sets import file_notes
+    from padtone_engine.prompts.sets import file_notes
     from padtone_engine.studies import auditing
     from padtone_engine.workspace.ledger import Ledger
     from padtone_engine.workspace.store import Workspace
@@ -236,9 +236,9 @@ def audit(
         check_folder(out, "report", force=force)
     if prompts:
         say(*file_notes(prompts))
-    with _crew(workers, cluster, given.get("device")) as crew, progress_bar() as on_progress:
+    with _pool(workers, cluster, given.get("device")) as pool, progress_bar() as on_progress:
         found = auditing.audit(
-            model, workspace, on_progress, prompts=prompts, scorer=scorer, crew=crew, **parsed(given)
+            model, workspace, on_progress, prompts=prompts, scorer=scorer, pool=pool, **parsed(given)
         )
     if as_json:
         details = {level: finding.model_dump() | {"reach": finding.reach} for level, finding in found.findings.items()}
@@ -267,11 +267,11 @@ def _print_report(found: "Report", *, categories: bool = False) -> None:
 
 
 @contextmanager
-def _crew(workers: int | None, cluster: str | None, device: str | None) -> Iterator["Crew | None"]:
+def _pool(workers: int | None, cluster: str | None, device: str | None) -> Iterator["WorkerPool | None"]:
     if workers is None and cluster is None:
         yield None
     else:
-        from padtone_engine.studies.cluster import cluster_crew
+        from padtone_engine.studies.cluster import cluster_pool
 
-        with cluster_crew(workers, cluster, on_cpu=device == "cpu") as crew:
-            yield crew
+        with cluster_pool(workers, cluster, on_cpu=device == "cpu") as pool:
+            yield pool

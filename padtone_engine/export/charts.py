@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL.Image import Image
 
-from padtone_engine.spec.miniature import DARK_COLOURS, LIGHT_COLOURS, Role
-from padtone_engine.spec.options import Condition
+from padtone_engine.core.options import Condition
+from padtone_engine.wording.miniature_strip import DARK_COLOURS, LIGHT_COLOURS, Role
 
 Values = NDArray[np.floating]
 _FULL = {True: "#F0F0F0", False: "#202124"}

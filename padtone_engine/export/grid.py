@@ -7,19 +7,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from padtone_engine.core.attention import Floats
+from padtone_engine.core.errors import PadtoneError
+from padtone_engine.core.result import Result
+from padtone_engine.core.spans import select
 from padtone_engine.export.charts import OVERLAY_OPACITY
 from padtone_engine.export.labels import wrapped, wrapped_labels
 from padtone_engine.export.recipe import Recipe, conditions_without_folders
 from padtone_engine.export.saving import PAPER_FONT_POINTS, PAPER_WIDTHS, figure_bytes, styled
-from padtone_engine.spec.attention import Floats
-from padtone_engine.spec.errors import PadtoneError
-from padtone_engine.spec.miniature import LIGHT_COLOURS, miniature_strip
-from padtone_engine.spec.notes import prompt_notes, span_notes
-from padtone_engine.spec.result import Result
-from padtone_engine.spec.spans import select
-from padtone_engine.spec.wording import model_label, settings_summary, subtitle, title
 from padtone_engine.statistics.attention import AttentionView
 from padtone_engine.statistics.scores import Scores
+from padtone_engine.wording.descriptions import model_label, settings_summary, subtitle, title
+from padtone_engine.wording.miniature_strip import LIGHT_COLOURS, miniature_strip
+from padtone_engine.wording.notes import prompt_notes, span_notes
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

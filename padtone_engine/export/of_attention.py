@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from padtone_engine.core.errors import PadtoneError
 from padtone_engine.export.charts import Bars, Maps, Panel, Series
 from padtone_engine.export.labels import quoted
 from padtone_engine.export.recipe import conditions_without_folders
-from padtone_engine.spec.errors import PadtoneError
-from padtone_engine.spec.wording import label, model_label
 from padtone_engine.statistics.attention import SCALE_NAMES, AttentionView, Part, Scale
+from padtone_engine.wording.descriptions import label, model_label
 
 _PARTS: dict[Part, str] = {"start": "start token", "prompt": "prompt", "end": "end token", "pads": "pads"}
 _BAR = "attention probability"

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from padtone_engine.core.result import Result
 from padtone_engine.export.charts import Bars, Number, Series, Table
 from padtone_engine.export.of_study import number
-from padtone_engine.spec.audit import ERROR_RATE, FIFTHS, LOOKS, THRESHOLD
-from padtone_engine.spec.result import Result
+from padtone_engine.planning.audit import ERROR_RATE, FIFTHS, LOOKS, THRESHOLD
 from padtone_engine.statistics.audit import Audit
 from padtone_engine.workspace.gallery import Filter, find_items, read_tiles
 from padtone_engine.workspace.ledger import Ledger

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from padtone_engine.core.resources import RESOURCES
 from padtone_engine.export.charts import Bars, Dots, Lines, Number, Series, Table, Values, inks
-from padtone_engine.spec.resources import RESOURCES
-from padtone_engine.spec.study_files import PRESETS, read_study
-from padtone_engine.spec.wording import counted, label
+from padtone_engine.planning.study_files import PRESETS, read_study
 from padtone_engine.statistics.estimates import Estimate
 from padtone_engine.statistics.report import Report, Row, Summary
+from padtone_engine.wording.descriptions import counted, label
 
 INTERVALS = "95% intervals over prompts"
 _MEASURES = {"clip_text": "CLIP score", "clip_image": "CLIP to full", "kid": "KID"}

@@ -12,8 +12,8 @@ from padtone_engine.export.of_study import plain
 from padtone_engine.export.recipe import conditions_without_folders, image_bytes, without_folders
 from padtone_engine.export.saving import FIGURE_SUFFIXES
 from padtone_engine.export.tables import table_bytes
-from padtone_engine.spec.wording import describe_settings, label, model_label
 from padtone_engine.statistics.effects import MEASURE_NAMES, CausalMap, Measure
+from padtone_engine.wording.descriptions import describe_settings, label, model_label
 from padtone_engine.workspace.store import Workspace
 
 

@@ -5,6 +5,7 @@ from base64 import b64encode
 from collections.abc import Iterator
 from pathlib import Path
 
+from padtone_engine.core.options import parse_lora
 from padtone_engine.export import of_audit, of_study
 from padtone_engine.export.charts import Chart, Table, cell_text
 from padtone_engine.export.grid import Grid, grid_bytes
@@ -12,10 +13,9 @@ from padtone_engine.export.labels import file_names
 from padtone_engine.export.recipe import conditions_without_folders
 from padtone_engine.export.saving import FIGURE_SUFFIXES
 from padtone_engine.export.tables import TABLE_SUFFIXES, table_bytes
-from padtone_engine.spec.options import parse_lora
-from padtone_engine.spec.wording import counted, label, model_label, one_line, title
 from padtone_engine.statistics.audit import read_audit
 from padtone_engine.statistics.report import Report, read_report, scores_by_prompt
+from padtone_engine.wording.descriptions import counted, label, model_label, one_line, title
 from padtone_engine.workspace.ledger import Ledger
 
 Part = Table | Chart | Grid

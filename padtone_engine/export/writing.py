@@ -8,8 +8,8 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from uuid import uuid4
 
+from padtone_engine.core.errors import PadtoneError
 from padtone_engine.export.recognising import FolderKind, later_pages, unlisted_files
-from padtone_engine.spec.errors import PadtoneError
 from padtone_engine.workspace.files import write_atomically
 
 _MAIN_FILES: dict[FolderKind, str] = {"report": "report.html", "sweep": "sweep.json"}

@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map, tree_map_only
 
-from padtone_engine.generation.products import fast_products
 from padtone_engine.generation.streams import Stream
-from padtone_engine.generation.tap import attend, attend_with_totals, tapping
 from padtone_engine.models.adapter import Adapter, Text
-from padtone_engine.models.sites import Arguments, FluxSite, Site
+from padtone_engine.models.blocks import Arguments, Block, FluxBlock
+from padtone_engine.sites.attention_call import attend, attend_with_totals, tapping
+from padtone_engine.sites.onednn import fast_products
 
 # Leaving rows out pays only for this many multiplications by a square matrix, or more.
 _WORTH_LEAVING_OUT = 2**25
@@ -27,7 +27,7 @@ class Call:
     def __init__(
         self,
         model: Adapter,
-        sites: Sequence[Site],
+        sites: Sequence[Block],
         streams: Sequence[Stream],
         tick: Callable[[], None],
         *,
@@ -91,7 +91,9 @@ class Call:
             with tapping(partial(self._attend, block, hidden)):
                 output = forward(*args, **arguments)
         elif (
-            len(streams) == 1 and isinstance(site, FluxSite) and (dead := self._dead_rows(block, edited[0])) is not None
+            len(streams) == 1
+            and isinstance(site, FluxBlock)
+            and (dead := self._dead_rows(block, edited[0])) is not None
         ):
             return self._run_narrowed(site, forward, arguments, dead)
         else:
@@ -138,7 +140,7 @@ class Call:
             return None
         return dead & (torch.arange(len(dead)) > 0) if dead.all() else dead  # a block needs some text
 
-    def _run_narrowed(self, site: FluxSite, forward: _Forward, arguments: Arguments, is_dead: Tensor) -> Any:
+    def _run_narrowed(self, site: FluxBlock, forward: _Forward, arguments: Arguments, is_dead: Tensor) -> Any:
         """Dead rows give their keys and values, and skip their queries and feed-forward."""
         dead, live = is_dead.nonzero()[:, 0], (~is_dead).nonzero()[:, 0]
         spares = site.keys_and_values(arguments, dead)
@@ -176,7 +178,7 @@ def _stacked(texts: Sequence[Text]) -> Text:
 
 
 @contextmanager
-def _intercepting(sites: Sequence[Site], run_block: _Forward) -> Iterator[None]:
+def _intercepting(sites: Sequence[Block], run_block: _Forward) -> Iterator[None]:
     """Unlike a hook, this can skip a block. An offloaded module has a `forward` of its own, which is put back."""
     own = [vars(site.module).get("forward") for site in sites]
     try:

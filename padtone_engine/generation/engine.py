@@ -6,21 +6,21 @@ from pathlib import Path
 
 from PIL.Image import Image
 
-from padtone_engine.generation.holder import ModelHolder
-from padtone_engine.generation.orders import Order, fulfil
-from padtone_engine.spec.attention import Focus
-from padtone_engine.spec.errors import ImageError
-from padtone_engine.spec.options import Options
-from padtone_engine.spec.result import OnProgress, Result, ignore
+from padtone_engine.core.attention import Focus
+from padtone_engine.core.errors import ImageError
+from padtone_engine.core.options import Options
+from padtone_engine.core.result import OnProgress, Result, ignore
+from padtone_engine.generation.image_jobs import ImageJob, generate_images
+from padtone_engine.generation.model_cache import ModelCache
 from padtone_engine.workspace.store import Workspace
 
 
 class Engine:
     """Holds one model at a time. Use it from one thread."""
 
-    def __init__(self, workspace: str | Path | None = None, models: ModelHolder | None = None) -> None:
+    def __init__(self, workspace: str | Path | None = None, models: ModelCache | None = None) -> None:
         self.workspace = Workspace(workspace)
-        self.models = models or ModelHolder()
+        self.models = models or ModelCache()
 
     def generate(self, options: Options, on_progress: OnProgress = ignore, *, attention: Focus | None = None) -> Result:
         """`on_progress` is called before every block. What it raises cancels the image and is passed on."""
@@ -42,19 +42,19 @@ class Engine:
 
         With `only_if_new`, a stored image is not run again for its attention.
         """
-        orders = [Order.of(one, on_progress) for one in options]
+        jobs = [ImageJob.of(one, on_progress) for one in options]
         stored = [
-            self.workspace.find(order.request.key, order.options, attention=attention == Focus() and not only_if_new)
-            for order in orders
+            self.workspace.find(job.request.key, job.options, attention=attention == Focus() and not only_if_new)
+            for job in jobs
         ]
         outcomes: dict[int, Result | ImageError] = {
             place: result
             for place, result in enumerate(stored)
             if result and (result.attention or only_if_new or not attention)
         }
-        missing = [place for place in range(len(orders)) if place not in outcomes]
-        made = fulfil(
-            [orders[place] for place in missing], self.models, on_progress, focus=attention, on_preview=on_preview
+        missing = [place for place in range(len(jobs)) if place not in outcomes]
+        made = generate_images(
+            [jobs[place] for place in missing], self.models, on_progress, focus=attention, on_preview=on_preview
         )
         for place, outcome in zip(missing, made, strict=True):
             earlier = stored[place]
@@ -65,6 +65,6 @@ class Engine:
                 if outcome.attention and attention == Focus():
                     self.workspace.add_attention(outcome.request.key, outcome.attention)
             outcomes[place] = outcome
-        ordered = [outcomes[place] for place in range(len(orders))]
+        ordered = [outcomes[place] for place in range(len(jobs))]
         self.workspace.add(*(outcome for outcome in ordered if isinstance(outcome, Result)))
         return ordered

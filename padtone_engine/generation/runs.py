@@ -7,10 +7,10 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from padtone_engine.core.errors import ImageError, PadtoneError
+from padtone_engine.core.request import Settings
 from padtone_engine.models.adapter import Adapter, Text
 from padtone_engine.models.schedulers import new_scheduler, steps_of_calls
-from padtone_engine.spec.errors import ImageError, PadtoneError
-from padtone_engine.spec.request import Settings
 
 _PREVIEW_LATENTS = 24  # along the longer side
 

@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from padtone_engine.generation.capture import Recorder
-from padtone_engine.generation.patch import RowCopy
 from padtone_engine.generation.runs import Run
 from padtone_engine.models.adapter import Text
+from padtone_engine.sites.capture import Recorder
+from padtone_engine.sites.patch import RowCopy
 
 # Of the memory for trunks, how much one may spend on block outputs, which save only part of one call.
 _OUTPUTS_SHARE = 0.4

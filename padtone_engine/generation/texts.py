@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import torch
 
-from padtone_engine.generation.patch import RowCopy
+from padtone_engine.core.errors import PadtoneError
+from padtone_engine.core.request import Patch
+from padtone_engine.core.spans import select
+from padtone_engine.core.tokens import POOLED, Clean, Lane, Reading, Selection, Tokens
 from padtone_engine.models.adapter import Adapter, Ids, Text
-from padtone_engine.models.checkpoint import Checkpoint
-from padtone_engine.spec.errors import PadtoneError
-from padtone_engine.spec.plan import Plan
-from padtone_engine.spec.request import Patch
-from padtone_engine.spec.spans import select
-from padtone_engine.spec.tokens import POOLED, Clean, Lane, Reading, Selection, Tokens
+from padtone_engine.models.checkpoints.checkpoint import Checkpoint
+from padtone_engine.planning.plan import Plan
+from padtone_engine.sites.patch import RowCopy
 
 _MAX_ENCODINGS = 16
 _MAX_MEANS = 4

@@ -9,21 +9,21 @@ import torch
 import typer
 from PIL.Image import Image
 
+from padtone_engine.core.attention import Focus
+from padtone_engine.core.options import Condition, Options
+from padtone_engine.core.resources import RESOURCES
+from padtone_engine.core.result import Result
+from padtone_engine.core.scorers import MINI_CLIP
 from padtone_engine.generation.engine import Engine
+from padtone_engine.measures.extractors import OpenClip
 from padtone_engine.miniatures.autoencoder import draw_batch
 from padtone_engine.miniatures.captions import describe, text_of
 from padtone_engine.miniatures.drawing import draw_scene, draw_sprite
 from padtone_engine.miniatures.judge import attributes_right
 from padtone_engine.miniatures.scenes import Scene, random_scene
-from padtone_engine.models.checkpoint import open_checkpoint
+from padtone_engine.models.checkpoints.checkpoint import open_checkpoint
 from padtone_engine.models.loading import load_model
-from padtone_engine.scoring.extractors import OpenClip
-from padtone_engine.spec.attention import Focus
-from padtone_engine.spec.options import Condition, Options
-from padtone_engine.spec.prompt_files import Prompt
-from padtone_engine.spec.resources import RESOURCES
-from padtone_engine.spec.result import Result
-from padtone_engine.spec.scorers import MINI_CLIP
+from padtone_engine.prompts.files import Prompt
 
 Cases = list[tuple[Scene, Options]]
 CONDITIONS = {

@@ -13,11 +13,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
+from padtone_engine.core.options import Dtype
+from padtone_engine.core.profile import Profile
+from padtone_engine.core.request import Settings
+from padtone_engine.models.blocks import Block
 from padtone_engine.models.preparing import Pieces, as_typed
-from padtone_engine.models.sites import Site
-from padtone_engine.spec.options import Dtype
-from padtone_engine.spec.profile import Profile
-from padtone_engine.spec.request import Settings
 
 if TYPE_CHECKING:
     import torch
@@ -77,7 +77,7 @@ class Adapter(ABC):
     def profile(config: ReadConfig) -> Profile: ...
 
     @abstractmethod
-    def sites(self, rows: int) -> list[Site]:
+    def blocks(self, rows: int) -> list[Block]:
         """In the order they run."""
 
     @abstractmethod

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 import psutil
 import torch
 
-from padtone_engine.spec.errors import OutOfMemoryError, PadtoneError
-from padtone_engine.spec.options import Dtype
+from padtone_engine.core.errors import OutOfMemoryError, PadtoneError
+from padtone_engine.core.options import Dtype
 
 _BFLOAT16_FROM = 8  # older cards only emulate it
 _SMALL_PARAMETERS = 10**8

@@ -9,16 +9,16 @@ from typing import Any
 
 import torch
 
+from padtone_engine.core.errors import PadtoneError
+from padtone_engine.core.options import Dtype, Quantize
 from padtone_engine.models.adapter import Adapter
-from padtone_engine.models.checkpoint import Checkpoint
+from padtone_engine.models.checkpoints.checkpoint import Checkpoint
+from padtone_engine.models.checkpoints.layout import Layout
+from padtone_engine.models.checkpoints.lora_files import LoraFile
+from padtone_engine.models.checkpoints.networks import class_of, from_folder, from_single_file
 from padtone_engine.models.devices import is_out_of_memory
 from padtone_engine.models.families import FAMILIES
-from padtone_engine.models.layout import Layout
-from padtone_engine.models.lora_files import LoraFile
 from padtone_engine.models.loras import add_loras
-from padtone_engine.models.networks import class_of, from_folder, from_single_file
-from padtone_engine.spec.errors import PadtoneError
-from padtone_engine.spec.options import Dtype, Quantize
 
 
 def load_model(
@@ -43,7 +43,7 @@ def load_model(
             raise
         what = f"{checkpoint.name} with its LoRA" if loras else checkpoint.name
         raise PadtoneError(f"Cannot load {what}: {' '.join(str(error).split()):.500}") from error
-    if len(model.sites(1)) != checkpoint.profile.blocks:
+    if len(model.blocks(1)) != checkpoint.profile.blocks:
         raise PadtoneError(f"{checkpoint.name} has an arrangement of blocks that Padtone does not support.")
     return model
 

@@ -11,8 +11,8 @@ from typing import Any
 from torch import nn
 
 from padtone_engine.models.adapter import Adapter
-from padtone_engine.models.lora_files import LoraFile, LoraLayer
-from padtone_engine.models.original_names import Names
+from padtone_engine.models.checkpoints.lora_files import LoraFile, LoraLayer
+from padtone_engine.models.checkpoints.original_names import Names
 
 # Names are compared with underscores for dots, as kohya writes them.
 _TEXT_ENCODER = re.compile(

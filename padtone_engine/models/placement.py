@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import nn
 
+from padtone_engine.core.profile import Profile
 from padtone_engine.models.adapter import Adapter
-from padtone_engine.spec.profile import Profile
 
 # Left free for activations, decoding and donor runs.
 _WORKING_BYTES = 5 * 10**9

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from padtone_engine.core.errors import PadtoneError
+from padtone_engine.core.options import Length, check_prompt
+from padtone_engine.core.profile import Profile
+from padtone_engine.core.tokens import Lane, Tokens
 from padtone_engine.models.adapter import Adapter, LaneSpec
-from padtone_engine.models.layout import Layout
-from padtone_engine.models.parts import Part
+from padtone_engine.models.checkpoints.layout import Layout
+from padtone_engine.models.checkpoints.parts import Part
 from padtone_engine.models.preparing import NOWHERE, in_chat_template
-from padtone_engine.spec.errors import PadtoneError
-from padtone_engine.spec.options import Length, check_prompt
-from padtone_engine.spec.profile import Profile
-from padtone_engine.spec.tokens import Lane, Tokens
 
 BATCH = 1024  # prompts that are tokenized at once
 _REMEMBERED_LANES = 256

@@ -7,13 +7,13 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from padtone_engine.spec.attention import Attention, Floats
-from padtone_engine.spec.audit import FIFTHS
-from padtone_engine.spec.holdings import IN_PART, row_stand_ins
-from padtone_engine.spec.ranges import format_range, runs
-from padtone_engine.spec.result import Result
-from padtone_engine.spec.spans import select
-from padtone_engine.spec.tokens import Selection
+from padtone_engine.core.attention import Attention, Floats
+from padtone_engine.core.ranges import format_range, runs
+from padtone_engine.core.result import Result
+from padtone_engine.core.spans import select
+from padtone_engine.core.tokens import Selection
+from padtone_engine.planning.audit import FIFTHS
+from padtone_engine.wording.row_sources import IN_PART, row_stand_ins
 
 Scale = Literal["words", "all", "own"]
 SCALE_NAMES: dict[Scale, str] = {

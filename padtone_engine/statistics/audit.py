@@ -4,9 +4,9 @@ from typing import Literal
 
 import numpy as np
 
-from padtone_engine.spec.audit import ERROR_RATE, FIFTHS, LEVELS, THRESHOLD
-from padtone_engine.spec.frozen import Frozen
-from padtone_engine.spec.options import Level
+from padtone_engine.core.frozen import Frozen
+from padtone_engine.core.options import Level
+from padtone_engine.planning.audit import ERROR_RATE, FIFTHS, LEVELS, THRESHOLD
 from padtone_engine.statistics.estimates import Estimate, share_of_gap
 from padtone_engine.statistics.report import scores_by_prompt
 from padtone_engine.workspace.ledger import Ledger

@@ -5,9 +5,9 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from padtone_engine.spec.options import Options
-from padtone_engine.spec.scorers import Source
-from padtone_engine.spec.sweep import SweepPlan
+from padtone_engine.core.options import Options
+from padtone_engine.core.scorers import Source
+from padtone_engine.planning.sweep import SweepPlan
 from padtone_engine.statistics.estimates import Numbers
 from padtone_engine.workspace.ledger import Ledger, VariantRecord
 

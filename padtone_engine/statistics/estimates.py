@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from padtone_engine.spec.frozen import Frozen
+from padtone_engine.core.frozen import Frozen
 
 Numbers = NDArray[np.float64]
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from padtone_engine.spec.errors import PadtoneError
-from padtone_engine.spec.frozen import Frozen
-from padtone_engine.spec.scorers import Source, Sources
+from padtone_engine.core.errors import PadtoneError
+from padtone_engine.core.frozen import Frozen
+from padtone_engine.core.scorers import Source, Sources
 from padtone_engine.statistics.estimates import Estimate, mean_over_prompts, prompt_means
 from padtone_engine.statistics.kid import RunningKid
 from padtone_engine.workspace import locks
@@ -65,7 +65,7 @@ class Report(Frozen):
         return sum(summary.finished for summary in self.summaries)
 
 
-class Tally:
+class RunningSummary:
     """Follows one variant of a study as its scores arrive."""
 
     def __init__(self, ledger: Ledger, place: int) -> None:
@@ -194,9 +194,11 @@ def read_report(ledger: Ledger) -> Report:
         stored = parsed(Summary, text) if text else None
         if is_running:
             fits = stored and (stored.arms, stored.sources) == (variant.arms, variant.sources)
-            summaries.append(stored if stored and fits else Tally(ledger, place).summary())
+            summaries.append(stored if stored and fits else RunningSummary(ledger, place).summary())
         else:
-            summaries.append(stored if stored and stamp == ledger.stamp(variant) else Tally(ledger, place).update())
+            summaries.append(
+                stored if stored and stamp == ledger.stamp(variant) else RunningSummary(ledger, place).update()
+            )
     return Report(name=ledger.name, record=ledger.record, summaries=tuple(summaries), is_running=is_running)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import ImageChops, ImageStat
 from PIL.Image import Image
 
-from padtone_engine.spec.attention import Floats
+from padtone_engine.core.attention import Floats
 
 
 class Scores(NamedTuple):

@@ -8,17 +8,17 @@ import numpy as np
 import torch
 from PIL.Image import Image
 
-from padtone_engine.generation.holder import Loaded, ModelHolder, Wanted
-from padtone_engine.generation.products import fast_products
+from padtone_engine.core.errors import PadtoneError
+from padtone_engine.core.laws import Verdict
+from padtone_engine.core.options import Condition, Level, Options
+from padtone_engine.core.result import OnProgress, Progress, ignore
+from padtone_engine.generation.caching import CachingExecutor
+from padtone_engine.generation.model_cache import LoadedModel, ModelCache, ModelSpec
 from padtone_engine.generation.runs import seeded
-from padtone_engine.generation.sampler import Sampler
-from padtone_engine.models.checkpoint import open_checkpoint
+from padtone_engine.models.checkpoints.checkpoint import open_checkpoint
 from padtone_engine.models.devices import failures_explained
 from padtone_engine.models.schedulers import new_scheduler
-from padtone_engine.spec.errors import PadtoneError
-from padtone_engine.spec.laws import Verdict
-from padtone_engine.spec.options import Condition, Level, Options
-from padtone_engine.spec.result import OnProgress, Progress, ignore
+from padtone_engine.sites.onednn import fast_products
 
 PROMPT = "a red house left of a blue boat"
 _STEPS = 4
@@ -28,16 +28,16 @@ _CLEARLY_DIFFERENT = 4 * TOLERANCE
 
 
 def check(
-    model: str, on_progress: OnProgress = ignore, holder: ModelHolder | None = None, **settings: Any
+    model: str, on_progress: OnProgress = ignore, holder: ModelCache | None = None, **settings: Any
 ) -> Iterator[Verdict]:
     """`settings` are options such as `size`, `device` and `lora`. Nothing is read from a workspace or stored."""
     checkpoint = open_checkpoint(model)
     steps = settings.pop("steps", None) or min(checkpoint.profile.steps, _STEPS)
     options = Options(model=model, prompt=PROMPT, steps=steps, **settings)
     checkpoint.plan(options)
-    wanted = Wanted.resolve(checkpoint, options, on_progress)
+    wanted = ModelSpec.resolve(checkpoint, options, on_progress)
     with failures_explained(wanted.device):
-        yield from _verdicts(_Bench((holder or ModelHolder()).get(wanted, on_progress), options, on_progress))
+        yield from _verdicts(_Bench((holder or ModelCache()).get(wanted, on_progress), options, on_progress))
 
 
 def _verdicts(bench: "_Bench") -> Iterator[Verdict]:
@@ -58,25 +58,25 @@ def _verdicts(bench: "_Bench") -> Iterator[Verdict]:
 
 
 class _Bench:
-    def __init__(self, loaded: Loaded, options: Options, on_progress: OnProgress) -> None:
+    def __init__(self, loaded: LoadedModel, options: Options, on_progress: OnProgress) -> None:
         self._loaded, self._options, self._on_progress = loaded, options, on_progress
-        self._checkpoint, weights = loaded.wanted.checkpoint, loaded.wanted.weights
+        self._checkpoint, weights = loaded.spec.checkpoint, loaded.spec.weights
         self.profile = self._checkpoint.profile
         # The stock pipeline gets the same matrix library, so that only the method can set the two apart.
-        self._way = loaded.pace.way(self._checkpoint.plan(options).settings, 1)
+        self._execution = loaded.batching.execution(self._checkpoint.plan(options).settings, 1)
         self._tolerance = (
-            0.0 if (weights.device, weights.dtype) == ("cpu", "float32") and not self._way.fast else TOLERANCE
+            0.0 if (weights.device, weights.dtype) == ("cpu", "float32") and not self._execution.fast else TOLERANCE
         )
         self._images, self._images_made = 10 + self.profile.cross_attention, 0
         self.forget()
 
     def forget(self) -> None:
-        self._loaded.rescale(self._loaded.wanted)
-        self._sampler: Sampler = self._loaded.sampler
+        self._loaded.rescale(self._loaded.spec)
+        self._executor: CachingExecutor = self._loaded.executor
 
     def image(self, **condition: Any) -> Image:
-        (sampled,) = self._sampler.sample(
-            [self._checkpoint.plan(self._options.under(Condition(**condition)))], self._report, self._way
+        (sampled,) = self._executor.generate(
+            [self._checkpoint.plan(self._options.under(Condition(**condition)))], self._report, self._execution
         )
         if isinstance(sampled, PadtoneError):
             raise sampled
@@ -95,7 +95,7 @@ class _Bench:
 
                 def enter(*_: object) -> None:
                     self._report(0)
-                    in_denoiser.enter_context(fast_products(self._way.fast))
+                    in_denoiser.enter_context(fast_products(self._execution.fast))
 
                 hooks.enter_context(model.denoiser.register_forward_pre_hook(enter))
                 hooks.enter_context(model.denoiser.register_forward_hook(lambda *_: in_denoiser.close()))

@@ -1,4 +1,4 @@
-"""A crew of Dask workers. They make and score images; only the coordinator writes."""
+"""A pool of Dask workers. They make and score images; only the coordinator writes."""
 
 import logging
 import os
@@ -16,15 +16,15 @@ from urllib.parse import urlsplit
 
 import torch
 
-from padtone_engine.scoring.scorer import Features
-from padtone_engine.spec.errors import PadtoneError
-from padtone_engine.spec.options import Options
-from padtone_engine.spec.quiet import quieten_libraries
-from padtone_engine.spec.request import Weights
-from padtone_engine.spec.result import GENERATING, OnProgress, Progress, ignore
-from padtone_engine.spec.scorers import ScorerChoice, Sources
-from padtone_engine.studies.crew import Crew, Deliver
-from padtone_engine.studies.worker import Made, Task, Worker
+from padtone_engine.core.errors import PadtoneError
+from padtone_engine.core.options import Options
+from padtone_engine.core.request import Weights
+from padtone_engine.core.result import GENERATING, OnProgress, Progress, ignore
+from padtone_engine.core.scorers import ScorerChoice, Sources
+from padtone_engine.measures.scorer import Features
+from padtone_engine.models.quiet import quieten_libraries
+from padtone_engine.studies.pool import Deliver, WorkerPool
+from padtone_engine.studies.worker import Outcome, Task, Worker
 from padtone_engine.workspace.store import Workspace
 
 MAX_WORKERS = 64
@@ -34,7 +34,7 @@ _TASKS_PER_WORKER = 2
 _IGNORE_CTRL_C = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"
 
 
-class ClusterCrew(Crew):
+class ClusterPool(WorkerPool):
     def __init__(self, client: Any) -> None:
         super().__init__()
         self.client = client
@@ -67,7 +67,7 @@ class ClusterCrew(Crew):
 
 
 @contextmanager
-def cluster_crew(workers: int | None, address: str | None, *, on_cpu: bool = False) -> Iterator[ClusterCrew]:
+def cluster_pool(workers: int | None, address: str | None, *, on_cpu: bool = False) -> Iterator[ClusterPool]:
     """Starts `workers` local workers, or joins the scheduler at `address`."""
     if (workers is None) == (address is None):
         raise PadtoneError("Give --workers or --cluster, not both.")
@@ -86,7 +86,7 @@ def cluster_crew(workers: int | None, address: str | None, *, on_cpu: bool = Fal
             stack.enter_context(client)
             if any(threads > 1 for threads in client.nthreads().values()):
                 raise PadtoneError("Each worker holds one model, so start the workers with --nthreads 1.")
-            yield ClusterCrew(client)
+            yield ClusterPool(client)
         except (OSError, CancelledError) as error:
             raise PadtoneError(
                 f"No connection to the cluster: {str(error) or 'it closed'}. What is done is kept."
@@ -169,10 +169,10 @@ def _describe(options: Options, scorers: ScorerChoice) -> tuple[Weights, Sources
     return _worker().describe(options, scorers, ignore)
 
 
-def _make(task: Task) -> tuple[list[Made], Features]:
-    made = _worker().make(task, None, ignore)
-    results = [one.result for one in made if one.result and one.item.state == "done"]
+def _make(task: Task) -> tuple[list[Outcome], Features]:
+    outcomes = _worker().make(task, None, ignore)
+    results = [one.result for one in outcomes if one.result and one.item.state == "done"]
     scorer = _worker().scorer(task.scorers, task.jobs[0].options.device)
-    return made, scorer.extract(
+    return outcomes, scorer.extract(
         {result.request.key: result.image for result in results}, {result.options.prompt for result in results}
     )

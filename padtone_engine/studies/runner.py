@@ -5,19 +5,19 @@ from collections.abc import Iterator
 from itertools import islice, product
 from pathlib import Path
 
-from padtone_engine.generation.pace import task_size
-from padtone_engine.spec.options import MAX_SEED, Condition
-from padtone_engine.spec.prompt_files import Prompt
-from padtone_engine.spec.prompt_sets import prompts_to_average, usual_prompts
-from padtone_engine.spec.request import METHOD_VERSION, Settings, Weights
-from padtone_engine.spec.result import GENERATING, OnProgress, Progress, ignore
-from padtone_engine.spec.scorers import ScorerChoice, choose_scorers
-from padtone_engine.spec.study import Kind, Study, Variant, derived_seed
-from padtone_engine.spec.study_files import with_paths_from
+from padtone_engine.core.options import MAX_SEED, Condition
+from padtone_engine.core.request import METHOD_VERSION, Settings, Weights
+from padtone_engine.core.result import GENERATING, OnProgress, Progress, ignore
+from padtone_engine.core.scorers import ScorerChoice, choose_scorers
+from padtone_engine.generation.batching import task_size
+from padtone_engine.planning.study import Kind, Study, Variant, derived_seed
+from padtone_engine.planning.study_files import with_paths_from
+from padtone_engine.prompts.files import Prompt
+from padtone_engine.prompts.sets import prompts_to_average, usual_prompts
 from padtone_engine.statistics.report import Report, read_report
-from padtone_engine.studies.crew import Crew
-from padtone_engine.studies.keeper import Keeper
+from padtone_engine.studies.pool import WorkerPool
 from padtone_engine.studies.preview import check_study
+from padtone_engine.studies.result_writer import ResultWriter
 from padtone_engine.studies.worker import Job, Task
 from padtone_engine.workspace.ledger import Ledger, StudyRecord, VariantRecord, arm_ids
 from padtone_engine.workspace.locks import running
@@ -29,14 +29,16 @@ _CHECKED_BETWEEN_REPORTS = 64
 class StudyRun:
     """`go` can be interrupted and called again, and then loses no more than one task."""
 
-    def __init__(self, study: Study, workspace: Workspace, crew: Crew | None = None, kind: Kind = "study") -> None:
+    def __init__(
+        self, study: Study, workspace: Workspace, pool: WorkerPool | None = None, kind: Kind = "study"
+    ) -> None:
         study = with_paths_from(study, Path.cwd())  # so that it can be resumed from anywhere
-        self._study, self._workspace, self._crew, self._kind = study, workspace, crew or Crew(), kind
+        self._study, self._workspace, self._pool, self._kind = study, workspace, pool or WorkerPool(), kind
         self._prompts = study.read_prompts()
         self._means = {one.mean_of: prompts_to_average(one.mean_of) for one in study.arms if one.mean_of}
         self._settings = check_study(study, self._prompts)
         self.ledger: Ledger | None = None
-        self._keeper: Keeper | None = None
+        self._writer: ResultWriter | None = None
         self._place = 0
 
     def go(self, on_progress: OnProgress = ignore) -> Ledger:
@@ -45,13 +47,13 @@ class StudyRun:
             ledger.require_current()
             while self._place < len(ledger.record.variants):
                 self._run_variant(ledger, on_progress)
-                self._place, self._keeper = self._place + 1, None
+                self._place, self._writer = self._place + 1, None
         return ledger
 
     def _begin(self, on_progress: OnProgress) -> Ledger:
         study, variants = self._study, []
         for variant, settings in zip(study.variants, self._settings, strict=True):
-            weights, sources = self._crew.describe(variant.options, self._scorers(variant.options.model), on_progress)
+            weights, sources = self._pool.describe(variant.options, self._scorers(variant.options.model), on_progress)
             for problem in sources.problems:
                 on_progress(Progress(f"{problem} The images are made without it.", is_warning=True))
             arms = arm_ids(
@@ -80,24 +82,24 @@ class StudyRun:
     def _run_variant(self, ledger: Ledger, on_progress: OnProgress) -> None:
         variant, variants = ledger.record.variants[self._place], len(ledger.record.variants)
         scorers = self._scorers(variant.options.model)
-        if self._keeper is None:
+        if self._writer is None:
             ledger.mark_lost(self._lost(ledger.keys(variant), on_progress))
-        self._keeper = keeper = self._keeper or Keeper(
-            ledger, self._place, lambda: self._crew.worker.scorer(scorers, self._study.device)
+        self._writer = writer = self._writer or ResultWriter(
+            ledger, self._place, lambda: self._pool.worker.scorer(scorers, self._study.device)
         )
-        keeper.score({}, tick=lambda done: on_progress(Progress("Scoring stored images", done)))
-        settled, keeper.delivered = ledger.settled(variant), 0
+        writer.score({}, tick=lambda done: on_progress(Progress("Scoring stored images", done)))
+        settled, writer.delivered = ledger.settled(variant), 0
         planned = len(self._prompts) * self._study.seeds * len(set(variant.arms))
 
         def report(progress: Progress) -> None:
-            done = (self._place + min((len(settled) + keeper.delivered) / planned, 1)) / variants
+            done = (self._place + min((len(settled) + writer.delivered) / planned, 1)) / variants
             on_progress(Progress(GENERATING, done) if progress.stage == GENERATING else progress)
 
         if len(settled) < planned:
-            keeper.summarise()
-            self._crew.work(self._tasks(ledger, variant, settled), self._workspace, keeper.deliver, report)
-        if keeper.delivered or (ledger.summary(self._place) or ("",))[0] != ledger.stamp(variant):
-            keeper.summarise()
+            writer.summarise()
+            self._pool.work(self._tasks(ledger, variant, settled), self._workspace, writer.deliver, report)
+        if writer.delivered or (ledger.summary(self._place) or ("",))[0] != ledger.stamp(variant):
+            writer.summarise()
 
     def _lost(self, keys: list[str], on_progress: OnProgress) -> Iterator[str]:
         for place, key in enumerate(keys):
@@ -151,6 +153,6 @@ class StudyRun:
 
 
 def run_study(
-    study: Study, workspace: str | Path | None = None, on_progress: OnProgress = ignore, crew: Crew | None = None
+    study: Study, workspace: str | Path | None = None, on_progress: OnProgress = ignore, pool: WorkerPool | None = None
 ) -> Report:
-    return read_report(StudyRun(study, Workspace(workspace), crew).go(on_progress))
+    return read_report(StudyRun(study, Workspace(workspace), pool).go(on_progress))

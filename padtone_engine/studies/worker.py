@@ -6,17 +6,17 @@ from typing import NamedTuple
 
 import torch
 
-from padtone_engine.generation.holder import ModelHolder, Wanted
-from padtone_engine.generation.orders import Order, fulfil
-from padtone_engine.models.checkpoint import open_checkpoint
+from padtone_engine.core.errors import AbsentError, PadtoneError
+from padtone_engine.core.options import Options
+from padtone_engine.core.request import Weights
+from padtone_engine.core.result import OnProgress, Progress, Result, ignore
+from padtone_engine.core.scorers import NONE, ScorerChoice, Sources
+from padtone_engine.generation.image_jobs import ImageJob, generate_images
+from padtone_engine.generation.model_cache import ModelCache, ModelSpec
+from padtone_engine.measures.scorer import Scorer
+from padtone_engine.models.checkpoints.checkpoint import open_checkpoint
 from padtone_engine.models.devices import choose_device, gpu_room
-from padtone_engine.scoring.scorer import Scorer
-from padtone_engine.spec.errors import AbsentError, PadtoneError
-from padtone_engine.spec.options import Options
-from padtone_engine.spec.prompt_sets import Averaged
-from padtone_engine.spec.request import Weights
-from padtone_engine.spec.result import OnProgress, Progress, Result, ignore
-from padtone_engine.spec.scorers import NONE, ScorerChoice, Sources
+from padtone_engine.prompts.sets import Averaged
 from padtone_engine.studies.preview import require_spans
 from padtone_engine.workspace.ledger import Item
 from padtone_engine.workspace.store import Workspace
@@ -32,11 +32,11 @@ class Job(NamedTuple):
     options: Options
     averaged: Averaged | None  # as the study read them when it began
 
-    def failed(self, reason: str) -> "Made":
-        return Made(Item(self.arm, self.prompt, self.replicate, self.options.seed, "failed", reason=reason))
+    def failed(self, reason: str) -> "Outcome":
+        return Outcome(Item(self.arm, self.prompt, self.replicate, self.options.seed, "failed", reason=reason))
 
 
-class Made(NamedTuple):
+class Outcome(NamedTuple):
     item: Item
     result: Result | None = None
 
@@ -50,19 +50,19 @@ class Task:
 
 
 class Worker:
-    def __init__(self, models: ModelHolder | None = None) -> None:
-        self.models = models or ModelHolder()
+    def __init__(self, models: ModelCache | None = None) -> None:
+        self.models = models or ModelCache()
         self._scorer: Scorer | None = None
 
     def describe(self, options: Options, scorers: ScorerChoice, on_progress: OnProgress) -> tuple[Weights, Sources]:
         """This downloads whatever is not here."""
-        wanted = Wanted.resolve(open_checkpoint(options.model), options, on_progress)
+        spec = ModelSpec.resolve(open_checkpoint(options.model), options, on_progress)
         if self._scorer and self._scorer.sources.problems:
             self._scorer = None  # it may load now
         if scorers != (NONE, NONE) and not self._holds(scorers):
-            self.models.get(wanted, on_progress)  # so that the scorer takes only the room that is left
+            self.models.get(spec, on_progress)  # so that the scorer takes only the room that is left
             on_progress(Progress("Loading the scorer"))
-        return wanted.weights, self.scorer(scorers, options.device, on_progress).sources
+        return spec.weights, self.scorer(scorers, options.device, on_progress).sources
 
     def scorer(self, choice: ScorerChoice, device_name: str | None, on_progress: OnProgress = ignore) -> Scorer:
         if self._scorer is None or not self._holds(choice):
@@ -74,32 +74,32 @@ class Worker:
     def _holds(self, choice: ScorerChoice) -> bool:
         return self._scorer is not None and self._scorer.choice == choice and not self._scorer.changed_file()
 
-    def make(self, task: Task, workspace: Workspace | None, on_progress: OnProgress) -> list[Made]:
+    def make(self, task: Task, workspace: Workspace | None, on_progress: OnProgress) -> list[Outcome]:
         first = task.jobs[0].options
-        wanted = Wanted.resolve(open_checkpoint(first.model), first, on_progress)
-        if wanted.weights != task.weights:
+        spec = ModelSpec.resolve(open_checkpoint(first.model), first, on_progress)
+        if spec.weights != task.weights:
             raise PadtoneError(f"The files or the device of {first.model} are not those that this study started with.")
-        made, todo = [], list[tuple[Job, Order]]()
+        outcomes, todo = [], list[tuple[Job, ImageJob]]()
         for job in task.jobs:
             try:
-                order = Order.with_model(wanted, job.options, job.averaged)
-                require_spans(job.options, order.plan.tokens)
+                image = ImageJob.with_model(spec, job.options, job.averaged)
+                require_spans(job.options, image.plan.tokens)
             except PadtoneError as error:
                 state = "skipped" if isinstance(error, AbsentError) else "failed"
-                made.append(Made(job.failed(str(error)).item._replace(state=state)))  # type: ignore[arg-type]
+                outcomes.append(Outcome(job.failed(str(error)).item._replace(state=state)))  # type: ignore[arg-type]
                 continue
-            if stored := workspace and workspace.find(order.request.key, order.options):
-                made.append(_outcome(job, stored))
+            if stored := workspace and workspace.find(image.request.key, image.options):
+                outcomes.append(_outcome(job, stored))
             else:
-                todo.append((job, order))
-        orders = [order for _, order in todo]
-        outcomes = fulfil(orders, self.models, on_progress, remembers=task.remembers)
-        return made + [_outcome(job, outcome) for (job, _), outcome in zip(todo, outcomes, strict=True)]
+                todo.append((job, image))
+        images = [image for _, image in todo]
+        generated = generate_images(images, self.models, on_progress, remembers=task.remembers)
+        return outcomes + [_outcome(job, outcome) for (job, _), outcome in zip(todo, generated, strict=True)]
 
 
-def _outcome(job: Job, outcome: Result | PadtoneError) -> Made:
+def _outcome(job: Job, outcome: Result | PadtoneError) -> Outcome:
     if isinstance(outcome, PadtoneError):
         return job.failed(str(outcome))
     if outcome.provenance.blanked:
         return job.failed("The checkpoint's safety checker blanked this image.")._replace(result=outcome)
-    return Made(Item(job.arm, job.prompt, job.replicate, job.options.seed, "done", outcome.request.key), outcome)
+    return Outcome(Item(job.arm, job.prompt, job.replicate, job.options.seed, "done", outcome.request.key), outcome)

@@ -8,7 +8,7 @@ from uuid import uuid4
 from PIL.Image import Image
 from PIL.PngImagePlugin import PngInfo
 
-from padtone_engine.spec.errors import PadtoneError
+from padtone_engine.core.errors import PadtoneError
 
 
 def typed_path(text: str | Path) -> Path:

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from padtone_engine.spec.options import Options
+from padtone_engine.core.options import Options
 from padtone_engine.workspace.ledger import ITEMS, Ledger, State
 
 Ordering = Literal["order", "clip_text", "clip_image", "pixels"]

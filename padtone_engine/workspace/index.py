@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from pydantic import BaseModel
 
-from padtone_engine.spec.errors import PadtoneError
+from padtone_engine.core.errors import PadtoneError
 from padtone_engine.workspace.misread import was_misread
 
 INDEX_NAME = "padtone.sqlite"

@@ -9,13 +9,13 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
-from padtone_engine.spec.errors import PadtoneError
-from padtone_engine.spec.frozen import Frozen
-from padtone_engine.spec.options import Options
-from padtone_engine.spec.prompt_files import Prompt
-from padtone_engine.spec.request import Settings, Weights
-from padtone_engine.spec.scorers import Sources
-from padtone_engine.spec.study import Kind, Study
+from padtone_engine.core.errors import PadtoneError
+from padtone_engine.core.frozen import Frozen
+from padtone_engine.core.options import Options
+from padtone_engine.core.request import Settings, Weights
+from padtone_engine.core.scorers import Sources
+from padtone_engine.planning.study import Kind, Study
+from padtone_engine.prompts.files import Prompt
 from padtone_engine.workspace.index import digest, parsed
 from padtone_engine.workspace.store import Workspace
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from filelock import BaseFileLock, FileLock, Timeout
 
-from padtone_engine.spec.errors import PadtoneError
+from padtone_engine.core.errors import PadtoneError
 from padtone_engine.workspace.index import digest
 from padtone_engine.workspace.store import Workspace
 

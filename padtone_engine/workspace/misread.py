@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
-from padtone_engine.spec.catalogue import single_file_in
-from padtone_engine.spec.options import parse_lora
+from padtone_engine.core.catalogue import single_file_in
+from padtone_engine.core.options import parse_lora
 
 _CLIP_L_PROJECTION = "text_encoders.clip_l.transformer.text_projection.weight"
 

@@ -13,12 +13,12 @@ import numpy as np
 from PIL import Image, ImageOps
 from platformdirs import user_data_path
 
-from padtone_engine.spec.attention import Attention, Floats, Focus
-from padtone_engine.spec.errors import PadtoneError
-from padtone_engine.spec.options import Options, parse_lora
-from padtone_engine.spec.request import Request, Weights
-from padtone_engine.spec.result import Provenance, Result
-from padtone_engine.spec.tokens import Tokens
+from padtone_engine.core.attention import Attention, Floats, Focus
+from padtone_engine.core.errors import PadtoneError
+from padtone_engine.core.options import Options, parse_lora
+from padtone_engine.core.request import Request, Weights
+from padtone_engine.core.result import Provenance, Result
+from padtone_engine.core.tokens import Tokens
 from padtone_engine.workspace.files import png_bytes, typed_path, write_atomically
 from padtone_engine.workspace.index import INDEX_NAME, bring_up_to_date, digest, parsed, transaction
 

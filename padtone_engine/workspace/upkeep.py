@@ -5,7 +5,7 @@ import os
 from contextlib import ExitStack, suppress
 from typing import get_args
 
-from padtone_engine.spec.study import Kind
+from padtone_engine.planning.study import Kind
 from padtone_engine.workspace.index import INDEX_NAME
 from padtone_engine.workspace.ledger import ITEMS, Ledger, study_names
 from padtone_engine.workspace.locks import running

@@ -9,8 +9,8 @@ from PySide6.QtCore import QEvent, QPointF, Qt, QTimer, Signal
 from PySide6.QtWidgets import QSizePolicy, QStackedLayout, QWidget
 
 from padtone_engine.export.charts import Chart
-from padtone_gui.theme import theme_of
-from padtone_gui.widgets import label
+from padtone_gui.common.theme import theme_of
+from padtone_gui.common.widgets import label
 
 _STALE_OPACITY = 0.3
 # Making a plot takes 15 ms, so two in one turn of the event loop would hold up the window.

@@ -13,8 +13,8 @@ from PySide6.QtWidgets import QVBoxLayout, QWidget
 from padtone_engine.export.charts import OVERLAY_OPACITY, Chart, Maps
 from padtone_gui.charts.canvas import Canvas
 from padtone_gui.charts.fitting import fitted
-from padtone_gui.theme import DIVERGING, VIRIDIS, theme_of
-from padtone_gui.widgets import spaced, tooltip
+from padtone_gui.common.theme import DIVERGING, VIRIDIS, theme_of
+from padtone_gui.common.widgets import spaced, tooltip
 
 _TABLES = {False: VIRIDIS.getLookupTable(nPts=256), True: DIVERGING.getLookupTable(nPts=256)}
 _NAME_PIXELS = 17

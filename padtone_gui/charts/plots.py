@@ -8,7 +8,7 @@ from PySide6.QtGui import QColor
 from padtone_engine.export.charts import Bars, Lines, Plot, Series, ink
 from padtone_gui.charts.canvas import Canvas
 from padtone_gui.charts.fitting import fitted
-from padtone_gui.theme import DARK, theme_of
+from padtone_gui.common.theme import DARK, theme_of
 
 _REACH = 12  # pixels
 

@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QApplication, QTableView
 
 from padtone_engine.export.charts import Number, Table, cell_text
 from padtone_engine.export.tables import delimited
-from padtone_gui.widgets import tooltip
+from padtone_gui.common.widgets import tooltip
 
 _Index = QModelIndex | QPersistentModelIndex
 _ROOT = QModelIndex()

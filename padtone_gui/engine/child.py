@@ -10,8 +10,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
-from padtone_engine.spec.errors import OutOfMemoryError, PadtoneError
-from padtone_engine.spec.result import Progress
+from padtone_engine.core.errors import OutOfMemoryError, PadtoneError
+from padtone_engine.core.result import Progress
 from padtone_gui.engine.messages import Failed, Idle, Interrupt
 from padtone_gui.log import start_log
 

@@ -9,20 +9,20 @@ from uuid import UUID
 
 from PIL.Image import Image
 
+from padtone_engine.core.attention import Focus
+from padtone_engine.core.errors import PadtoneError
+from padtone_engine.core.options import Condition, Options
+from padtone_engine.core.result import GENERATING, Progress, Result
 from padtone_engine.generation.engine import Engine
-from padtone_engine.generation.holder import ModelHolder
-from padtone_engine.generation.orders import Order
-from padtone_engine.models.checkpoint import open_checkpoint
+from padtone_engine.generation.image_jobs import ImageJob
+from padtone_engine.generation.model_cache import ModelCache
+from padtone_engine.models.checkpoints.checkpoint import open_checkpoint
 from padtone_engine.models.devices import choose_device
 from padtone_engine.models.loading import import_libraries
-from padtone_engine.spec.attention import Focus
-from padtone_engine.spec.errors import PadtoneError
-from padtone_engine.spec.options import Condition, Options
-from padtone_engine.spec.result import GENERATING, Progress, Result
 from padtone_engine.statistics.effects import read_map
 from padtone_engine.studies.auditing import audit
 from padtone_engine.studies.check import check
-from padtone_engine.studies.crew import Crew
+from padtone_engine.studies.pool import WorkerPool
 from padtone_engine.studies.preview import plan_for
 from padtone_engine.studies.runner import StudyRun
 from padtone_engine.workspace.store import Workspace
@@ -36,8 +36,8 @@ _KEPT_RUNS = 3
 class Generator:
     def __init__(self) -> None:
         import_libraries()
-        self._models = ModelHolder()
-        self._crew = Crew(self._models)
+        self._models = ModelCache()
+        self._pool = WorkerPool(self._models)
         self._interrupted: dict[UUID, StudyRun] = {}
 
     def serve(self, job: object, send: Send) -> None:
@@ -54,13 +54,13 @@ class Generator:
                     send(verdict)
             case messages.RunStudy(workspace, study, ticket):
                 send(Progress("Checking the study"))
-                self._run(ticket, lambda: StudyRun(study, Workspace(workspace), self._crew)).go(send)
+                self._run(ticket, lambda: StudyRun(study, Workspace(workspace), self._pool)).go(send)
                 del self._interrupted[ticket]
             case messages.RunSweep():
                 self._sweep(job, send)
             case messages.RunAudit(workspace, options, scorer, prompts):
                 settings = options.model_dump(exclude={"model", "prompt", *Condition.model_fields})
-                send(audit(options.model, workspace, send, prompts=prompts, scorer=scorer, crew=self._crew, **settings))
+                send(audit(options.model, workspace, send, prompts=prompts, scorer=scorer, pool=self._pool, **settings))
 
     def _generate(self, job: messages.Generate, send: Send) -> None:
         engine = Engine(job.workspace, self._models)
@@ -89,15 +89,15 @@ class Generator:
                     )
 
     def _batch(self, options: Options, send: Send) -> int:
-        order = Order.of(options, send)
-        return self._models.batch(order.wanted, order.plan.settings)
+        image = ImageJob.of(options, send)
+        return self._models.batch(image.spec, image.plan.settings)
 
     def _attend(self, job: messages.Attend, send: Send) -> None:
         engine = Engine(job.workspace, self._models)
         for options, key in job.wanted:
             if open_checkpoint(options.model).needs_download:
                 raise PadtoneError("These maps need the model, which is not on this machine.")
-            if Order.of(options, send).request.key != key:
+            if ImageJob.of(options, send).request.key != key:
                 raise PadtoneError(
                     "This image was made with other weights or on another kind of device, so its maps cannot "
                     "be made here."
@@ -106,7 +106,7 @@ class Generator:
 
     def _sweep(self, job: messages.RunSweep, send: Send) -> None:
         plan, due = plan_for(job.sweep), 0.0
-        run = self._run(job.ticket, lambda: StudyRun(plan.study, Workspace(job.workspace), self._crew, "sweep"))
+        run = self._run(job.ticket, lambda: StudyRun(plan.study, Workspace(job.workspace), self._pool, "sweep"))
 
         def report(progress: Progress) -> None:
             nonlocal due

@@ -7,14 +7,14 @@ from uuid import UUID, uuid4
 
 from PIL.Image import Image
 
-from padtone_engine.spec.attention import Focus
-from padtone_engine.spec.options import Length, Options
-from padtone_engine.spec.profile import Profile
-from padtone_engine.spec.result import Result
-from padtone_engine.spec.scorers import Sources
-from padtone_engine.spec.study import Study
-from padtone_engine.spec.sweep import Sweep
-from padtone_engine.spec.tokens import Tokens
+from padtone_engine.core.attention import Focus
+from padtone_engine.core.options import Length, Options
+from padtone_engine.core.profile import Profile
+from padtone_engine.core.result import Result
+from padtone_engine.core.scorers import Sources
+from padtone_engine.core.tokens import Tokens
+from padtone_engine.planning.study import Study
+from padtone_engine.planning.sweep import Sweep
 from padtone_engine.statistics.scores import Scores
 from padtone_engine.workspace.store import HistoryEntry
 

@@ -9,6 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from padtone_engine.core.attention import Attention
+from padtone_engine.core.errors import PadtoneError
+from padtone_engine.core.options import Condition, Options
+from padtone_engine.core.result import Result
 from padtone_engine.export.grid import Grid
 from padtone_engine.export.of_audit import example_columns
 from padtone_engine.export.pages import Part, part_bytes, report_page
@@ -16,13 +20,9 @@ from padtone_engine.export.recipe import Recipe, image_bytes, read_recipe
 from padtone_engine.export.recognising import later_pages
 from padtone_engine.export.study_file import study_bytes
 from padtone_engine.export.writing import check_lone_page, write_pages
-from padtone_engine.spec.attention import Attention
-from padtone_engine.spec.errors import PadtoneError
-from padtone_engine.spec.options import Condition, Options
-from padtone_engine.spec.prompt_files import AmbiguousColumnError
-from padtone_engine.spec.result import Result
-from padtone_engine.spec.study import Study
-from padtone_engine.spec.sweep import Sweep
+from padtone_engine.planning.study import Study
+from padtone_engine.planning.sweep import Sweep
+from padtone_engine.prompts.files import AmbiguousColumnError
 from padtone_engine.statistics.audit import Audit, read_audit
 from padtone_engine.statistics.report import Report, read_report, scores_by_prompt
 from padtone_engine.workspace import upkeep

@@ -7,9 +7,9 @@ images, the scorer scores the grid, and the analyst reads results and draws figu
 import threading
 from contextlib import suppress
 
-from padtone_engine.spec.errors import NoBaseError, PadtoneError
-from padtone_engine.spec.quiet import quieten_libraries
-from padtone_engine.spec.result import Progress
+from padtone_engine.core.errors import NoBaseError, PadtoneError
+from padtone_engine.core.result import Progress
+from padtone_engine.models.quiet import quieten_libraries
 from padtone_engine.workspace.store import Workspace
 from padtone_gui.engine import messages
 from padtone_gui.engine.child import Send, Service
@@ -37,7 +37,7 @@ def start_scorer() -> Service:
     _give_way(19)  # it must never hold up the next image
     import torch
 
-    from padtone_engine.scoring.scorer import Scorer, image_scorer, score_results
+    from padtone_engine.measures.scorer import Scorer, image_scorer, score_results
 
     torch.set_num_threads(max(1, torch.get_num_threads() // 2))
     scorer: Scorer | None = None
@@ -56,7 +56,7 @@ def start_scorer() -> Service:
 def _read(job: object, send: Send) -> None:
     match job:
         case messages.Describe(model, prompt, length, swaps):
-            from padtone_engine.models.checkpoint import open_checkpoint
+            from padtone_engine.models.checkpoints.checkpoint import open_checkpoint
 
             send(Progress("Reading the tokenizer"))
             try:

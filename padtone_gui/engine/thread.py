@@ -9,7 +9,7 @@ from typing import NamedTuple, cast
 
 from PySide6.QtCore import QThread, Signal
 
-from padtone_engine.spec.result import DOWNLOADING, Progress
+from padtone_engine.core.result import DOWNLOADING, Progress
 from padtone_gui.engine.child import Service, serve
 from padtone_gui.engine.messages import Event, Failed, Idle, Interrupt
 

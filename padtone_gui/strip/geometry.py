@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import accumulate
 
-from padtone_engine.spec.tokens import Lane
+from padtone_engine.core.tokens import Lane
 
 PAD_CHIP_WIDTH = 34.0
 _MIN_CHIP_WIDTH = 24.0

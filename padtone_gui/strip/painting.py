@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QColor, QFont, QFontMetricsF, QPainter, QPen, qGray
 
-from padtone_engine.spec.miniature import Role
-from padtone_engine.spec.ranges import runs
-from padtone_engine.spec.tokens import POOLED, Clean, Position, Selection
+from padtone_engine.core.ranges import runs
+from padtone_engine.core.tokens import POOLED, Clean, Position, Selection
+from padtone_engine.wording.miniature_strip import Role
+from padtone_gui.common.theme import Theme
 from padtone_gui.strip.geometry import LaneGeometry
-from padtone_gui.theme import Theme
 
 RULER_HEIGHT = 16
 CHIP_HEIGHT = 26

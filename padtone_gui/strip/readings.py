@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from padtone_engine.spec.tokens import Position
-from padtone_engine.spec.wording import label
+from padtone_engine.core.tokens import Position
 from padtone_engine.statistics.attention import AttentionView
 from padtone_engine.statistics.effects import CausalMap, Measure
+from padtone_engine.wording.descriptions import label
+from padtone_gui.common.theme import DIVERGING, VIRIDIS
 from padtone_gui.strip.painting import Readings
-from padtone_gui.theme import DIVERGING, VIRIDIS
 
 
 def attention_readings(view: AttentionView, patch: tuple[int, int] | None) -> tuple[Readings, str]:

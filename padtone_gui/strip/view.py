@@ -4,11 +4,11 @@ from PySide6.QtCore import QEvent, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QHelpEvent, QPainter, QPaintEvent, QResizeEvent, QWheelEvent
 from PySide6.QtWidgets import QAbstractScrollArea, QToolTip
 
-from padtone_engine.spec.tokens import POOLED, Position, Tokens
+from padtone_engine.core.tokens import POOLED, Position, Tokens
+from padtone_gui.common.theme import theme_of
+from padtone_gui.common.widgets import tooltip
 from padtone_gui.strip.geometry import PAD_CHIP_WIDTH, LaneGeometry
 from padtone_gui.strip.painting import CHIP_HEIGHT, LANE_HEIGHT, RULER_HEIGHT, Marks, Readings, StripPainter
-from padtone_gui.theme import theme_of
-from padtone_gui.widgets import tooltip
 
 _NAME_WIDTH = 48
 _POOLED_WIDTH = 76

@@ -3,9 +3,9 @@
 from PySide6.QtCore import QEvent, QPointF, Qt, Signal
 from PySide6.QtGui import QKeyEvent, QKeySequence, QMouseEvent
 
-from padtone_engine.spec.ranges import runs
-from padtone_engine.spec.tokens import POOLED, Position, Selection
-from padtone_gui.state.gestures import Gesture
+from padtone_engine.core.ranges import runs
+from padtone_engine.core.tokens import POOLED, Position, Selection
+from padtone_gui.strip.gestures import Gesture
 from padtone_gui.strip.painting import LANE_HEIGHT
 from padtone_gui.strip.view import StripView
 

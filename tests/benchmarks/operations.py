@@ -16,9 +16,9 @@ from torch.utils._pytree import tree_leaves
 from padtone_engine import Options
 from padtone_engine.generation.texts import Texts
 from padtone_engine.models.adapter import Text
-from padtone_engine.models.checkpoint import open_checkpoint
+from padtone_engine.models.checkpoints.checkpoint import open_checkpoint
 from padtone_engine.models.loading import load_model
-from padtone_engine.spec.quiet import quieten_libraries
+from padtone_engine.models.quiet import quieten_libraries
 from tests.benchmarks.shapes import SHAPES, build
 
 
@@ -59,7 +59,7 @@ def count(shape):
     _, side, steps, length, guidance = SHAPES[shape]
     with ExitStack() as stack:
         checkpoint = open_checkpoint(folder := build(shape, "meta", torch.bfloat16, stack)[1])
-        stack.enter_context(patch("padtone_engine.models.loading._refuse_missing"))  # no weight has data
+        stack.enter_context(patch("padtone_engine.generation.model_cache.check_repeatable"))  # no weight has data
         model = load_model(checkpoint, torch.device("meta"), "bfloat16")
         plan = checkpoint.plan(
             Options(model=folder, prompt="a", size=str(side), steps=steps, length=length, guidance=guidance)

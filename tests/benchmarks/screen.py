@@ -18,7 +18,7 @@ class Screen(Driver):
         self.app = QApplication.instance() or QApplication([])
         self.app.setStyle("Fusion")
         from padtone_gui.app import collect_on_this_thread
-        from padtone_gui.window import Window
+        from padtone_gui.shell.window import Window
 
         settings = QSettings(f"{folder}/settings.ini", QSettings.Format.IniFormat)
         for name, value in stored.items():

@@ -22,14 +22,14 @@ from safetensors.torch import save_file
 from torch.utils.flop_counter import FlopCounterMode
 
 from padtone_engine import Engine, Focus, Options, Study, select, tokenize
-from padtone_engine.generation import products
+from padtone_engine.core.resources import RESOURCES
 from padtone_engine.models.devices import choose_device, hardware_name
-from padtone_engine.spec.prompt_sets import load_prompts
-from padtone_engine.spec.quiet import quieten_libraries
-from padtone_engine.spec.resources import RESOURCES
-from padtone_engine.spec.study import derived_seed
-from padtone_engine.spec.sweep import Sweep
-from padtone_engine.studies.crew import Crew
+from padtone_engine.models.quiet import quieten_libraries
+from padtone_engine.planning.study import derived_seed
+from padtone_engine.planning.sweep import Sweep
+from padtone_engine.prompts.sets import load_prompts
+from padtone_engine.sites import onednn
+from padtone_engine.studies.pool import WorkerPool
 from padtone_engine.studies.preview import plan_for
 from padtone_engine.studies.runner import StudyRun
 from tests.benchmarks.script import Script
@@ -63,10 +63,10 @@ class Bench:
             device=str(device),
             dtype=dtype,
         )
-        self.tokens, self.full, self.crew = (
+        self.tokens, self.full, self.pool = (
             tokenize(model, PROMPT, length),
             self.script.encode(PROMPT),
-            Crew(self.engine.models),
+            WorkerPool(self.engine.models),
         )
         self.scorer = self.vit_l() if shape in ("flux", "sd3", "sdxl") else RESOURCES / "models/mini-clip"
         self.script.load_scorer(self.scorer)
@@ -146,7 +146,7 @@ class Bench:
     def causal_map(self):
         options = self.options.model_copy(update={"seed": next(self.seeds), "replace": "1:8", "level": "diffusion"})
         plan = plan_for(Sweep(options=options, over=["blocks", "steps"], scorer="none"))
-        _, ours = timed(lambda: StudyRun(plan.study, self.engine.workspace, self.crew, "sweep").go())
+        _, ours = timed(lambda: StudyRun(plan.study, self.engine.workspace, self.pool, "sweep").go())
         # Every cell costs the script the same, so a few stand for all.
         cells = plan.cells[:: max(1, len(plan.cells) // (2 * self.repeats))]
         theirs = [timed(self.theirs, options.seed, "replace", "1:8", block=block, step=step) for block, step in cells]
@@ -167,11 +167,11 @@ class Bench:
         StudyRun(
             Study.like(self.options, name="warm-up", prompts=["a", "b"], seed=base, **design),
             self.engine.workspace,
-            self.crew,
+            self.pool,
         ).go()
         _, ours = timed(
             lambda: StudyRun(
-                Study.like(self.options, prompts=texts, seed=base, **design), self.engine.workspace, self.crew
+                Study.like(self.options, prompts=texts, seed=base, **design), self.engine.workspace, self.pool
             ).go()
         )
 
@@ -212,7 +212,7 @@ class Bench:
             torch.nn.Linear(side, side, device=self.pipe.device, dtype=self.pipe.dtype),
             torch.randn(side, side).to(self.pipe.device, self.pipe.dtype),
         )
-        with torch.no_grad(), products.fast_products(products.helps(self.pipe.device, self.pipe.dtype)):
+        with torch.no_grad(), onednn.fast_products(onednn.helps(self.pipe.device, self.pipe.dtype)):
             rate = (
                 10
                 * 2

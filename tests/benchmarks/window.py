@@ -11,8 +11,8 @@ DRAGS = [(1, 2), (6, 7), (9, 9), (11, 11), (13, 20), (1, 1), (6, 6), (0, 7)]
 
 
 def measure(launched, folder):
-    from padtone_engine.spec.study import Study
-    from padtone_engine.spec.tokens import Position
+    from padtone_engine.core.tokens import Position
+    from padtone_engine.planning.study import Study
     from tests.benchmarks.screen import Screen
 
     user = Screen(folder)

@@ -13,8 +13,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from padtone_engine.spec.prompt_files import Prompt
-from padtone_engine.spec.scorers import Source, Sources
+from padtone_engine.core.scorers import Source, Sources
+from padtone_engine.prompts.files import Prompt
 from padtone_engine.statistics.kid import RunningKid
 from padtone_engine.statistics.report import reports
 from padtone_engine.workspace.ledger import Item, Ledger, arm_ids

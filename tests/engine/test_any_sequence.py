@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
 
 from padtone_engine import Engine, Options, PadtoneError, reports, run_study
-from padtone_engine.spec.resources import RESOURCES
-from padtone_engine.spec.result import GENERATING
-from padtone_engine.spec.study import derived_seed
-from padtone_engine.studies.crew import Crew
+from padtone_engine.core.resources import RESOURCES
+from padtone_engine.core.result import GENERATING
+from padtone_engine.planning.study import derived_seed
+from padtone_engine.studies.pool import WorkerPool
 from padtone_engine.workspace import upkeep
 from tests.support.changes import DAMAGES, scale_in_place
 from tests.support.images import gap
@@ -33,7 +33,7 @@ class Lab:
         shutil.copytree(RESOURCES / "models/mini-clip", folder / "scorer")
         (folder / "mean.txt").write_text("a red boat")
         self.engine = Engine(folder / "workspace")
-        self.workspace, self.crew = self.engine.workspace, Crew(self.engine.models)
+        self.workspace, self.pool = self.engine.workspace, WorkerPool(self.engine.models)
         self.mean = {"replace": "1:4", "fill": "mean", "mean_of": str(folder / "mean.txt")}
         self.settings = {"model": str(folder / "model"), "steps": 1, "size": "16"}
 
@@ -53,7 +53,7 @@ class Lab:
         scorers = dict.fromkeys(("scorer", "kid_features"), str(self.folder / "scorer"))
         conditions = [self.mean, {"keep": "pads"}]
         study = small_study(name=name, seeds=seeds, conditions=conditions, **self.settings, **scorers)
-        return run_study(study, self.workspace.folder, on_progress, self.crew)
+        return run_study(study, self.workspace.folder, on_progress, self.pool)
 
 
 def test_any_sequence_ends_with_a_fresh_workspaces_images_and_numbers(tiny, tmp_path):

@@ -6,7 +6,7 @@ import torch
 
 from padtone_engine import Engine, Focus, Options, PadtoneError
 from padtone_engine.export import of_attention
-from padtone_engine.generation import capture
+from padtone_engine.sites import capture
 from padtone_engine.statistics.attention import AttentionView
 from tests.support.attention import attention_of
 from tests.support.images import gap

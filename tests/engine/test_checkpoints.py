@@ -12,9 +12,9 @@ from PIL import Image
 from safetensors.torch import save_file
 
 from padtone_engine import PadtoneError, list_models, tokenize
-from padtone_engine.models.checkpoint import open_checkpoint
+from padtone_engine.models.checkpoints.checkpoint import open_checkpoint
+from padtone_engine.models.checkpoints.single_file import usual_base
 from padtone_engine.models.families.unet import _cross_attention_layers
-from padtone_engine.models.single_file import usual_base
 from tests.support import original_formats as original
 from tests.support.commands import padtone
 from tests.support.hub import serving

@@ -9,8 +9,8 @@ import psutil
 import pytest
 
 from padtone_engine import PadtoneError, reports, run_study
-from padtone_engine.spec.study_files import study_text
-from padtone_engine.studies.cluster import cluster_crew
+from padtone_engine.planning.study_files import study_text
+from padtone_engine.studies.cluster import cluster_pool
 from tests.support.commands import padtone
 from tests.support.studies import images_in, numbers, query, small_study
 
@@ -31,7 +31,7 @@ def assert_same(workspace, serial):
 
 def test_a_killed_worker_loses_nothing_and_all_listen_on_loopback(serial, tmp_path):
     killed = []
-    with cluster_crew(2, None) as crew:
+    with cluster_pool(2, None) as pool:
         processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
         assert {
             one.laddr.ip for process in processes for one in process.net_connections() if one.status == "LISTEN"
@@ -39,10 +39,10 @@ def test_a_killed_worker_loses_nothing_and_all_listen_on_loopback(serial, tmp_pa
 
         def kill_one(progress):
             if progress.done and not killed:
-                killed.append(next(iter(crew.client.run(lambda: __import__("os").getpid()).values())))
+                killed.append(next(iter(pool.client.run(lambda: __import__("os").getpid()).values())))
                 psutil.Process(killed[0]).kill()
 
-        with cluster_crew(None, crew.client.scheduler.address) as joined:
+        with cluster_pool(None, pool.client.scheduler.address) as joined:
             run_study(STUDY, tmp_path, kill_one, joined)
     assert killed
     assert_same(tmp_path, serial)
@@ -85,5 +85,5 @@ def test_a_killed_coordinator_resumes_and_leaves_no_process(serial, tmp_path, wo
 )
 def test_an_unsafe_address_is_refused_before_any_connection(monkeypatch, address, message):
     monkeypatch.setattr("distributed.Client", None)
-    with pytest.raises(PadtoneError, match=message), cluster_crew(None, address):
+    with pytest.raises(PadtoneError, match=message), cluster_pool(None, address):
         pass

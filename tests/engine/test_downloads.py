@@ -9,8 +9,8 @@ import pytest
 from huggingface_hub import constants, file_download
 
 from padtone_engine import Options, PadtoneError, tokenize
-from padtone_engine.models import hub as downloads
-from padtone_engine.spec.result import DOWNLOADING
+from padtone_engine.core.result import DOWNLOADING
+from padtone_engine.models.checkpoints import hub as downloads
 from tests.support.commands import padtone
 from tests.support.hub import serving
 from tests.support.images import gap

@@ -8,12 +8,12 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from padtone_engine import Options, PadtoneError
+from padtone_engine.core.errors import OutOfMemoryError
 from padtone_engine.generation.runs import Run
 from padtone_engine.models import devices
-from padtone_engine.models.checkpoint import open_checkpoint
-from padtone_engine.spec.errors import OutOfMemoryError
-from padtone_engine.spec.holdings import pooled_source
-from padtone_engine.spec.notes import result_notes
+from padtone_engine.models.checkpoints.checkpoint import open_checkpoint
+from padtone_engine.wording.notes import result_notes
+from padtone_engine.wording.row_sources import pooled_source
 from tests.support.images import gap
 
 BASE = {"model": "mini-flux", "prompt": "a red house", "steps": 2, "size": "16x16", "device": "cpu"}

@@ -12,6 +12,7 @@ from PIL import Image, ImageOps
 from pypdf import PdfReader
 
 from padtone_engine import Focus, Options, PadtoneError, Workspace, run_study
+from padtone_engine.core.resources import RESOURCES
 from padtone_engine.export import of_attention
 from padtone_engine.export.charts import Number, Table
 from padtone_engine.export.grid import Grid, grid_bytes
@@ -19,7 +20,6 @@ from padtone_engine.export.latex import latex
 from padtone_engine.export.pages import part_bytes, report_files
 from padtone_engine.export.recipe import Recipe, image_bytes, read_recipe
 from padtone_engine.export.tables import delimited
-from padtone_engine.spec.resources import RESOURCES
 from padtone_engine.statistics.attention import AttentionView
 from padtone_engine.statistics.scores import Scores
 from padtone_engine.workspace.ledger import Ledger

@@ -6,10 +6,10 @@ import pytest
 from PIL import ImageOps
 
 from padtone_engine import Engine, Options, PadtoneError, Workspace, read_study, reports, run_study
+from padtone_engine.core.resources import RESOURCES
+from padtone_engine.core.result import GENERATING
 from padtone_engine.generation.runs import Run
-from padtone_engine.spec.resources import RESOURCES
-from padtone_engine.spec.result import GENERATING
-from padtone_engine.studies.crew import Crew
+from padtone_engine.studies.pool import WorkerPool
 from padtone_engine.studies.runner import StudyRun
 from padtone_engine.workspace import upkeep
 from tests.support.changes import DAMAGES, scale_in_place
@@ -79,7 +79,7 @@ def test_a_paused_studys_running_sums_drop_what_is_lost_meanwhile(tmp_path):
     run = StudyRun(small_study(seeds=5), Workspace(tmp_path))
     with pytest.raises(ZeroDivisionError):
         run.go(once_generating(lambda: 1 / 0))
-    run._keeper.summarise()
+    run._writer.summarise()
     run.ledger.mark_lost([a_full_run(tmp_path).stem])
     run.go()
     (running,) = reports(tmp_path)
@@ -102,13 +102,13 @@ def test_weights_overwritten_in_place_never_give_another_keys_image(model, tmp_p
 @pytest.mark.parametrize("changed", ["model", "lora"])
 def test_a_file_changed_during_a_study_stops_it_before_anything_wrong_is_stored(model, tmp_path, changed):
     lora = save_lora(Subject(model, tmp_path / "unused"), tmp_path / "lora")
-    study, crew = small_study(model=str(model), lora=str(lora), seeds=5, scorer="none"), Crew()
+    study, pool = small_study(model=str(model), lora=str(lora), seeds=5, scorer="none"), WorkerPool()
     file = model / UNET if changed == "model" else lora
     with pytest.raises(PadtoneError, match="changed while the model was running"):
-        run_study(study, tmp_path / "a", once_generating(lambda: scale_in_place(file, 2)), crew)
+        run_study(study, tmp_path / "a", once_generating(lambda: scale_in_place(file, 2)), pool)
     assert images_in(tmp_path / "a")
     scale_in_place(file, 0.5)
-    run_study(study, tmp_path / "a", crew=crew)
+    run_study(study, tmp_path / "a", pool=pool)
     run_study(study, tmp_path / "fresh")
     assert images_in(tmp_path / "a") == images_in(tmp_path / "fresh")
 
@@ -124,16 +124,16 @@ def test_a_means_file_is_read_once(tmp_path):
 
 
 def test_an_edited_scorer_gives_new_scores_and_never_mixes_with_the_old(tmp_path):
-    scorer, crew = shutil.copytree(RESOURCES / "models/mini-clip", tmp_path / "clip"), Crew()
+    scorer, pool = shutil.copytree(RESOURCES / "models/mini-clip", tmp_path / "clip"), WorkerPool()
     study, (weights,) = small_study(scorer=str(scorer), kid_features=str(scorer)), scorer.glob("*.safetensors")
-    before = run_study(study, tmp_path / "a", crew=crew)
+    before = run_study(study, tmp_path / "a", pool=pool)
     scale_in_place(weights, 2)
-    after = run_study(study, tmp_path / "a", crew=crew)
+    after = run_study(study, tmp_path / "a", pool=pool)
     assert numbers(after) == pytest.approx(numbers(run_study(study, tmp_path / "fresh")), abs=1e-5)
     assert numbers(after) != close_to(before)
     longer = study.model_copy(update={"seeds": 6})
     with pytest.raises(PadtoneError, match="changed"):
-        run_study(longer, tmp_path / "a", once_generating(lambda: scale_in_place(weights, 0.5), after=0.4), crew)
+        run_study(longer, tmp_path / "a", once_generating(lambda: scale_in_place(weights, 0.5), after=0.4), pool)
 
 
 @pytest.mark.parametrize("changed", ["model", "mean"])

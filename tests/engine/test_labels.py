@@ -15,12 +15,12 @@ from padtone_engine.export.grid import Grid, grid_bytes
 from padtone_engine.export.labels import shortened, wrapped_labels
 from padtone_engine.export.pages import part_bytes, report_page
 from padtone_engine.export.recipe import Recipe
-from padtone_engine.models.checkpoint import open_checkpoint
-from padtone_engine.spec.audit import FIFTHS
-from padtone_engine.spec.sweep import Sweep
-from padtone_engine.spec.wording import label
+from padtone_engine.models.checkpoints.checkpoint import open_checkpoint
+from padtone_engine.planning.audit import FIFTHS
+from padtone_engine.planning.sweep import Sweep
 from padtone_engine.statistics.attention import AttentionView
 from padtone_engine.studies.preview import plan_for
+from padtone_engine.wording.descriptions import label
 from padtone_engine.workspace.ledger import Ledger
 from tests.support.exports import drawings_in, run, svg_text
 from tests.support.studies import PROMPTS, small_study

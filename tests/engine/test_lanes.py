@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from padtone_engine import Options, PadtoneError, select, tokenize
-from padtone_engine.models.checkpoint import open_checkpoint
-from padtone_engine.spec.notes import prompt_notes, span_notes
-from padtone_engine.spec.spans import exact_span, readable_span
+from padtone_engine.core.spans import exact_span, readable_span
+from padtone_engine.models.checkpoints.checkpoint import open_checkpoint
+from padtone_engine.wording.notes import prompt_notes, span_notes
 from tests.support.images import gap
 from tests.support.subjects import PROMPT, Subject
 

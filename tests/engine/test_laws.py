@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from padtone_engine import check
-from padtone_engine.generation import holder
+from padtone_engine.generation import model_cache
 from padtone_engine.models import placement
 from tests.support.images import gap
 from tests.support.pipelines import MINI_FLUX
@@ -140,8 +140,8 @@ def test_with_no_memory_to_spare_the_images_are_the_same(subject, tmp_path, monk
     """Donors run in lockstep, and the encoders and every block are offloaded."""
     conditions = [{"keep": "pads", "level": "diffusion", "during": during} for during in ("1:3", "0:2")] + [{}]
     expected = [subject.image(**condition) for condition in conditions]
-    monkeypatch.setattr(holder, "free_bytes", lambda device: 0)
-    monkeypatch.setattr(holder, "place", lambda model, free: placement.place(model, 0))
+    monkeypatch.setattr(model_cache, "free_bytes", lambda device: 0)
+    monkeypatch.setattr(model_cache, "place", lambda model, _, profile: placement.place(model, 0, profile))
     starved = fresh(subject, tmp_path)
     results = [starved.engine.generate(starved.options(**condition)) for condition in conditions]
     assert [gap(result.image, image) for result, image in zip(results, expected, strict=True)] == [0] * 3

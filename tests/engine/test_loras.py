@@ -5,7 +5,7 @@ import torch
 from safetensors.torch import save_file
 
 from padtone_engine import PadtoneError
-from padtone_engine.generation import holder
+from padtone_engine.generation import model_cache
 from tests.support.images import gap
 from tests.support.loras import save_lora
 from tests.support.subjects import PROMPT, Subject, is_pad
@@ -16,7 +16,7 @@ def test_scale_1_0_1_gives_the_first_image_again_clean_pads_included(tiny, tmp_p
     subject = Subject(tiny(name), tmp_path / "workspace")
     lora, how = save_lora(subject, tmp_path / "lora: 1"), {"keep": "pads", "level": "diffusion"}
     plain, first = subject.image(**how), subject.image(lora=[str(lora)], **how)
-    monkeypatch.delattr(holder, "load_model")  # a new scale needs no new load
+    monkeypatch.delattr(model_cache, "load_model")  # a new scale needs no new load
     monkeypatch.setattr(subject.engine.workspace, "find", lambda *_, **__: None)
     off, half, again = (subject.image(lora=[f"{lora}:{scale}"], **how) for scale in (0, 0.5, 1))
     assert (gap(off, plain), gap(again, first)) == (0, 0)
@@ -106,7 +106,7 @@ def test_code_in_a_pickle_never_runs(tiny, tmp_path, file):
 def test_a_scale_can_change_on_weights_that_move_during_a_run(tiny, tmp_path, monkeypatch, how):
     subject = Subject(tiny("flux-schnell"), tmp_path / "workspace")
     lora, quantize = save_lora(subject, tmp_path / "lora"), "float8" if how == "quantised" else None
-    monkeypatch.setattr(holder, "gpu_room", lambda _: 1 if how == "offloaded" else None)
+    monkeypatch.setattr(model_cache, "gpu_room", lambda _: 1 if how == "offloaded" else None)
     monkeypatch.setattr(subject.engine.workspace, "find", lambda *_, **__: None)
     first, off, again = (subject.image(lora=[f"{lora}:{scale}"], quantize=quantize) for scale in (1, 0, 1))
     assert gap(again, first) == 0 and gap(off, first) >= 5

@@ -6,14 +6,14 @@ import pytest
 import torch
 
 from padtone_engine import Engine, Options, list_models, tokenize
+from padtone_engine.measures.extractors import OpenClip
 from padtone_engine.miniatures import measure
 from padtone_engine.miniatures.captions import vocabulary
 from padtone_engine.miniatures.drawing import draw_scene
 from padtone_engine.miniatures.judge import read_scene
 from padtone_engine.miniatures.scenes import Thing, random_scene
 from padtone_engine.miniatures.train import train
-from padtone_engine.scoring.extractors import OpenClip
-from padtone_engine.spec.prompt_sets import load_prompts
+from padtone_engine.prompts.sets import load_prompts
 from tests.support.pipelines import MINI_FLUX
 
 MODELS = ["mini-flux", "mini-sd", "mini-ldm"]

@@ -8,9 +8,9 @@ import pytest
 import torch
 
 from padtone_engine import Engine, Options, Workspace, reports, run_study
-from padtone_engine.models import checkpoint, lora_files
-from padtone_engine.models.checkpoint import open_checkpoint
-from padtone_engine.models.lora_files import find_lora
+from padtone_engine.models.checkpoints import checkpoint, lora_files
+from padtone_engine.models.checkpoints.checkpoint import open_checkpoint
+from padtone_engine.models.checkpoints.lora_files import find_lora
 from tests.support import lora_formats
 from tests.support import original_formats as original
 from tests.support.replicas import stock_pipeline

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from padtone_engine import PadtoneError, Study, Workspace
-from padtone_engine.spec.resources import RESOURCES
-from padtone_engine.spec.study_files import read_study
-from padtone_engine.spec.wording import model_label
+from padtone_engine.core.resources import RESOURCES
+from padtone_engine.planning.study_files import read_study
+from padtone_engine.wording.descriptions import model_label
 from padtone_gui.engine import questions
 from tests.support.exports import all_text, files_in, run
 from tests.support.loras import save_lora

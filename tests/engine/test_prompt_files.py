@@ -12,8 +12,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from padtone_engine.spec.errors import PadtoneError
-from padtone_engine.spec.prompt_files import (
+from padtone_engine.core.errors import PadtoneError
+from padtone_engine.core.resources import RESOURCES
+from padtone_engine.prompts.files import (
     MAX_FILE_BYTES,
     MAX_PROMPTS,
     AmbiguousColumnError,
@@ -22,8 +23,7 @@ from padtone_engine.spec.prompt_files import (
     read_prompts,
     workbook,
 )
-from padtone_engine.spec.prompt_sets import PROMPT_SETS
-from padtone_engine.spec.resources import RESOURCES
+from padtone_engine.prompts.sets import PROMPT_SETS
 
 PETS = ["a cat", "a dog"]
 

@@ -7,7 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from padtone_engine.cli.main import app
-from padtone_engine.spec.errors import PadtoneError
+from padtone_engine.core.errors import PadtoneError
 from padtone_engine.studies import auditing
 
 NOTES = [

@@ -9,10 +9,10 @@ from diffusers.loaders import single_file_utils as converters
 from safetensors.torch import load_file
 
 from padtone_engine import Engine, Options, PadtoneError, Workspace, run_study
-from padtone_engine.generation import holder
-from padtone_engine.models.checkpoint import open_checkpoint
+from padtone_engine.core.scorers import SIGLIP
+from padtone_engine.generation import model_cache
+from padtone_engine.models.checkpoints.checkpoint import open_checkpoint
 from padtone_engine.models.loading import load_model
-from padtone_engine.spec.scorers import SIGLIP
 from tests.support import lora_formats
 from tests.support import original_formats as original
 from tests.support.images import gap
@@ -33,7 +33,7 @@ def aligned(monkeypatch):
             weight.data = weight.data.clone()
         return model
 
-    monkeypatch.setattr(holder, "load_model", load_copies)
+    monkeypatch.setattr(model_cache, "load_model", load_copies)
 
 
 @pytest.fixture(scope="module")
@@ -131,7 +131,7 @@ def test_an_encoder_that_answers_at_random_gives_no_image(replica, engine, monke
         model.networks["text_encoder_2"].train()
         return model
 
-    monkeypatch.setattr(holder, "load_model", load_with_dropout)
+    monkeypatch.setattr(model_cache, "load_model", load_with_dropout)
     with pytest.raises(PadtoneError, match="encodes one prompt differently each time"):
         engine.generate(Options(model=str(replica("flux-schnell")), prompt="a cat", steps=1, size="32"))
     assert not engine.workspace.history()

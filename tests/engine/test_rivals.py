@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from padtone_engine import Options, PadtoneError, select, tokenize
-from padtone_engine.spec.option_text import condition_text, parse_condition
-from padtone_engine.spec.options import Condition, Intervention
-from padtone_engine.spec.plan import chosen_rows
-from padtone_engine.spec.wording import label, sentence
+from padtone_engine.core.option_text import condition_text, parse_condition
+from padtone_engine.core.options import Condition, Intervention
+from padtone_engine.core.positions import chosen_rows
+from padtone_engine.wording.descriptions import label, sentence
 from tests.support.attention import intercepted
 from tests.support.images import gap
 from tests.support.subjects import ONE_OF_EACH, PROMPT, is_pad, is_red, subject_named

@@ -11,10 +11,10 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from padtone_engine import Options, PadtoneError, check
-from padtone_engine.generation.patch import RowCopy
 from padtone_engine.models.devices import choose_dtype
 from padtone_engine.models.placement import Placement, choose_placement, decoding_bytes
-from padtone_engine.spec.notes import result_notes
+from padtone_engine.sites.patch import RowCopy
+from padtone_engine.wording.notes import result_notes
 from tests.support.images import gap
 from tests.support.subjects import PROMPT, Subject, is_pad
 

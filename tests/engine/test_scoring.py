@@ -11,11 +11,11 @@ import torch
 import transformers
 from huggingface_hub import constants
 
+from padtone_engine.core.resources import RESOURCES
+from padtone_engine.core.scorers import SIGLIP, ScorerChoice, choose_scorers
+from padtone_engine.measures.scorer import Scorer
 from padtone_engine.miniatures.drawing import draw_scene
 from padtone_engine.miniatures.scenes import random_scene
-from padtone_engine.scoring.scorer import Scorer
-from padtone_engine.spec.resources import RESOURCES
-from padtone_engine.spec.scorers import SIGLIP, ScorerChoice, choose_scorers
 from padtone_engine.statistics.scores import cosine
 from padtone_engine.workspace.store import text_key
 from tests.support import vocabularies

@@ -8,15 +8,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from padtone_engine import Options, PadtoneError, Study, Workspace, select, tokenize
-from padtone_engine.models.checkpoint import open_checkpoint
+from padtone_engine.core.errors import SpanError
+from padtone_engine.core.options import Condition
+from padtone_engine.core.spans import numbered_parts, readable_span
+from padtone_engine.core.tokens import POOLED, Position
+from padtone_engine.models.checkpoints.checkpoint import open_checkpoint
 from padtone_engine.models.tokenizing import Tokenizers
-from padtone_engine.spec.errors import SpanError
-from padtone_engine.spec.options import Condition
-from padtone_engine.spec.row_ranges import covers_in, range_warnings
-from padtone_engine.spec.spans import numbered_parts, readable_span
-from padtone_engine.spec.tokens import POOLED, Position
 from padtone_engine.studies.preview import check_study, grid_warnings, preview_study
-from padtone_gui.state.gestures import Gesture
+from padtone_engine.wording.row_ranges import covers_in, range_warnings
+from padtone_gui.strip.gestures import Gesture
 from tests.support.exports import run
 
 MODELS = ["mini-flux", "mini-sd", "mini-ldm", "sdxl", "sd3", "klein"]

@@ -10,10 +10,10 @@ import pytest
 import torch
 
 from padtone_engine import Engine, Focus
-from padtone_engine.generation import denoising, holder, runs, sampler
-from padtone_engine.generation.holder import ModelHolder
-from padtone_engine.generation.pace import Pace
-from padtone_engine.spec.request import Settings
+from padtone_engine.core.request import Settings
+from padtone_engine.generation import caching, denoising, model_cache, runs
+from padtone_engine.generation.batching import Batching
+from padtone_engine.generation.model_cache import ModelCache
 from tests.support.images import gap
 from tests.support.loras import save_lora
 from tests.support.subjects import PROMPT, Subject, is_pad
@@ -38,13 +38,13 @@ def random_request(rng, subjects, loras):
 def test_random_sequences_of_requests_equal_the_plain_path(tiny, tmp_path, monkeypatch, budget_share):
     subjects = [Subject(tiny(name), tmp_path / "unused") for name in ("flux-dev", "sd3.5", "klein-base", "sd1")]
     loras = {subject: save_lora(subject, tmp_path / f"lora {index}") for index, subject in enumerate(subjects[::3])}
-    rng, plain_models = Random(budget_share), ModelHolder()
+    rng, plain_models = Random(budget_share), ModelCache()
     sequences = [[random_request(rng, [subject], loras) for _ in range(9)] for subject in (*subjects, subjects[0])]
 
     def plain(options, number):
         """With nothing remembered; capturing attention rules out every shortcut."""
         if plain_models._loaded:
-            plain_models._loaded.rescale(plain_models._loaded.wanted)
+            plain_models._loaded.rescale(plain_models._loaded.spec)
         return (
             Engine(tmp_path / f"plain {number}", plain_models).generate(options, attention=Focus(block=0, head=0)).image
         )
@@ -52,7 +52,7 @@ def test_random_sequences_of_requests_equal_the_plain_path(tiny, tmp_path, monke
     expected = [
         [plain(options, f"{run} {place}") for place, options in enumerate(asked)] for run, asked in enumerate(sequences)
     ]
-    monkeypatch.setattr(holder, "_DONOR_SHARE_OF_FREE_MEMORY", budget_share)
+    monkeypatch.setattr(model_cache, "_DONOR_SHARE_OF_FREE_MEMORY", budget_share)
     monkeypatch.setattr(denoising, "_WORTH_LEAVING_OUT", 1)
     engine = Engine(tmp_path / "fast")
     for asked, images in zip(sequences, expected, strict=True):
@@ -70,9 +70,9 @@ def counted(tiny, tmp_path):
     subject, rows = Subject(tiny("flux-schnell"), tmp_path), []
     subject.image(), subject.image(keep="none")
     model = subject.engine.models._loaded.model
-    for site in model.sites(1):
+    for site in model.blocks(1):
         site.module.attn.to_q.register_forward_pre_hook(lambda _, args: rows.append(args[0].shape[:2]))
-    return subject, rows, len(model.sites(1))
+    return subject, rows, len(model.blocks(1))
 
 
 def test_a_further_span_costs_one_run_and_a_window_only_what_follows_its_start(counted):
@@ -107,8 +107,8 @@ def test_a_batch_shares_calls_of_the_denoiser(counted):
 def test_previews_are_small_change_no_image_and_never_pass_a_safety_checker(tiny, tmp_path, monkeypatch, name):
     subject, previews = Subject(tiny(name), tmp_path), []
     for module, setting, value in (
-        (sampler, "_PREVIEW_SECONDS", 0),
-        (sampler, "_MAX_PREVIEW_SHARE", 1e9),
+        (caching, "_PREVIEW_SECONDS", 0),
+        (caching, "_MAX_PREVIEW_SHARE", 1e9),
         (runs, "_PREVIEW_LATENTS", 2),
     ):
         monkeypatch.setattr(module, setting, value)
@@ -143,7 +143,7 @@ def test_every_size_of_batch_gives_the_images_made_alone(tiny, tmp_path, monkeyp
         [cell(seed=seed, blocks=blocks, during="1:") for seed, blocks in ((1, "1:"), (2, "1:"), (2, "1"))],
     ]
     alone = [subject.engine.generate(options, attention=Focus(block=0, head=0)).image for options in chain(*asked)]
-    monkeypatch.setattr(Pace, "batch", lambda *_: size)
+    monkeypatch.setattr(Batching, "batch", lambda *_: size)
     together = chain(*map(Engine(tmp_path / "together").generate_together, asked))
     assert max(gap(result.image, image) for result, image in zip(together, alone, strict=True)) <= 1
     assert median(gap(*pair) for pair in combinations(alone, 2)) >= 5
@@ -172,5 +172,5 @@ def test_a_large_mm_dit_is_batched_only_on_a_gpu_with_room(device, side, rows, f
     denoiser = torch.nn.Linear(10**5, 10**5, device="meta")
     model = SimpleNamespace(denoiser=denoiser, device=torch.device(device), dtype=torch.bfloat16)
     settings = Settings(prompt="", seed=0, steps=4, width=side, height=side, guidance=None, lengths=(rows,))
-    pace = Pace(model, SimpleNamespace(cross_attention=False), free_gb * 10**9)
-    assert (pace.way(settings, 100).batch, pace.way(settings, 1).batch) == (batch, 1)
+    batching = Batching(model, SimpleNamespace(cross_attention=False), free_gb * 10**9)
+    assert (batching.execution(settings, 100).batch, batching.execution(settings, 1).batch) == (batch, 1)

@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from padtone_engine import PadtoneError, select, tokenize
-from padtone_engine.spec.spans import exact_span, readable_span
-from padtone_engine.spec.tokens import POOLED
+from padtone_engine.core.spans import exact_span, readable_span
+from padtone_engine.core.tokens import POOLED
 
 #         0 1   2     3   4 5   6   7 8     9=EOS, pads 10:32
 PROMPT = "a red house and a RED car , there"

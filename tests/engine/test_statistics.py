@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from torchmetrics.image.kid import poly_kernel, poly_mmd
 
-from padtone_engine.spec.audit import ERROR_RATE, LOOKS, THRESHOLD
+from padtone_engine.planning.audit import ERROR_RATE, LOOKS, THRESHOLD
 from padtone_engine.statistics.audit import Finding
 from padtone_engine.statistics.estimates import Estimate, mean_over_prompts, share_of_gap
 from padtone_engine.statistics.kid import RunningKid

@@ -9,14 +9,14 @@ import pytest
 import torch
 
 from padtone_engine import Engine, Options, PadtoneError, Workspace, read_study, reports, run_study
+from padtone_engine.core.errors import ImageError
+from padtone_engine.core.resources import RESOURCES
 from padtone_engine.export.of_study import paper_table
 from padtone_engine.export.pages import report_files
 from padtone_engine.generation.runs import Run
-from padtone_engine.scoring.extractors import OpenClip
-from padtone_engine.spec.errors import ImageError
-from padtone_engine.spec.resources import RESOURCES
-from padtone_engine.spec.study import derived_seed
-from padtone_engine.spec.study_files import PRESETS, study_text
+from padtone_engine.measures.extractors import OpenClip
+from padtone_engine.planning.study import derived_seed
+from padtone_engine.planning.study_files import PRESETS, study_text
 from padtone_engine.studies.preview import preview_study
 from padtone_engine.workspace import upkeep
 from padtone_engine.workspace.gallery import Filter, find_items, read_tiles

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from padtone_engine import Engine, Options, PadtoneError, Workspace, audit, select, tokenize
+from padtone_engine.core.options import Condition
 from padtone_engine.export.of_audit import audit_table, example_columns
 from padtone_engine.export.of_sweep import effect_map
 from padtone_engine.miniatures.judge import read_scene
-from padtone_engine.spec.options import Condition
-from padtone_engine.spec.sweep import Sweep
+from padtone_engine.planning.sweep import Sweep
 from padtone_engine.statistics.effects import read_map
 from padtone_engine.statistics.scores import pixel_distance
 from padtone_engine.studies.preview import plan_for

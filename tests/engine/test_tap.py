@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from torch.nn import functional
 
 from padtone_engine import PadtoneError
-from padtone_engine.generation import products
-from padtone_engine.generation.capture import Recorder
-from padtone_engine.generation.tap import attend, tapping
-from padtone_engine.spec.attention import Focus
+from padtone_engine.core.attention import Focus
+from padtone_engine.sites import onednn
+from padtone_engine.sites.attention_call import attend, tapping
+from padtone_engine.sites.capture import Recorder
 
 QUERY = torch.ones(1, 2, 3, 8)
 
@@ -71,7 +71,7 @@ def test_the_fast_products_obey_the_same_arguments(is_causal):
     torch.manual_seed(0)
     inputs = torch.randn(1, 4, 512, 8), torch.randn(1, 2, 512, 8), torch.randn(1, 2, 512, 8)
     expected = functional.scaled_dot_product_attention(*inputs, is_causal=is_causal, enable_gqa=True)
-    with products.fast_products(True):
+    with onednn.fast_products(True):
         found = functional.scaled_dot_product_attention(*inputs, is_causal=is_causal, enable_gqa=True)
     torch.testing.assert_close(found, expected)
 

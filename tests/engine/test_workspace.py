@@ -12,7 +12,7 @@ import pytest
 
 from padtone_engine import Engine, Options, PadtoneError, Workspace, reports
 from padtone_engine.export.recipe import read_recipe
-from padtone_engine.generation import holder
+from padtone_engine.generation import model_cache
 from padtone_engine.workspace.store import INDEX_NAME
 from tests.support.images import gap
 from tests.support.studies import numbers
@@ -47,7 +47,7 @@ def stored_results(folder):
 
 def test_a_stored_request_is_served_whole_without_loading_the_model(engine, monkeypatch):
     made = engine.generate(OPTIONS)
-    monkeypatch.delattr(holder, "load_model")
+    monkeypatch.delattr(model_cache, "load_model")
     found = Engine(engine.workspace.folder).generate(OPTIONS)
     assert (found.reused, gap(found.image, made.image)) == (True, 0)
     assert (found.request, found.tokens, found.provenance) == (made.request, made.tokens, made.provenance)

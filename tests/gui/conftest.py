@@ -3,7 +3,7 @@ import gc
 import pytest
 from PySide6.QtCore import QSettings
 
-from padtone_gui.window import Window
+from padtone_gui.shell.window import Window
 from tests.support.driver import Driver
 
 

@@ -7,8 +7,8 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 from padtone_engine import Engine, Focus
-from padtone_engine.spec.tokens import Position
-from padtone_gui.state.experiment import Experiment
+from padtone_engine.core.tokens import Position
+from padtone_gui.experiment.state import Experiment
 from tests.support.pipelines import MINI_FLUX
 
 RED, HOUSE = Position("t5", 1), Position("t5", 2)

@@ -6,11 +6,11 @@ import numpy as np
 from PySide6.QtWidgets import QFileDialog
 
 from padtone_engine import Engine, Options
+from padtone_engine.core.resources import RESOURCES
 from padtone_engine.export.charts import Bars, Series
 from padtone_engine.export.recipe import image_bytes
-from padtone_engine.spec.resources import RESOURCES
 from padtone_gui.charts.plots import PlotCanvas
-from padtone_gui.state.experiment import Experiment
+from padtone_gui.experiment.state import Experiment
 
 
 def test_narrow_bars_keep_what_differs(qtbot):

@@ -7,9 +7,9 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog, QInputDialog
 
 from padtone_engine import select
-from padtone_engine.spec.resources import RESOURCES
-from padtone_engine.spec.tokens import Position
-from padtone_gui.scoring import Scoring
+from padtone_engine.core.resources import RESOURCES
+from padtone_engine.core.tokens import Position
+from padtone_gui.images.scoring import Scoring
 from tests.support import original_formats as original
 from tests.support.changes import scale_in_place
 from tests.support.hub import serving
@@ -110,7 +110,7 @@ def test_the_grid_follows_an_edited_scorer(open_window, tmp_path):
     user = open_window(experiment=json.dumps(experiment), scorers=str(folder))
     scoring = user.controller.findChild(Scoring)
     user.settle()
-    user.wait(lambda: scoring.scores and not scoring._errand.activity)
+    user.wait(lambda: scoring.scores and not scoring._handle.activity)
     ((key, before),) = [item for item in scoring.scores.items() if item[0] == user.cells(0)[0].shown.request.key]
     scale_in_place(next(folder.glob("*.safetensors")), 2)
     user.controller.change(seeds=(0, 1))

@@ -1,6 +1,6 @@
 """The window shows a prompt file's notes where the file is chosen."""
 
-from padtone_gui.panels import prompt_set
+from padtone_gui.experiment import prompt_set
 
 NOTE = "cases.csv: Unused columns: 'case_number', 'evaluation_seed'."
 

@@ -7,9 +7,9 @@ import pytest
 from PySide6.QtWidgets import QFileDialog
 
 from padtone_engine import Options, select
-from padtone_engine.spec.options import Condition
-from padtone_gui.state.examples import examples_study
-from padtone_gui.state.experiment import MAX_PINNED, Experiment
+from padtone_engine.core.options import Condition
+from padtone_gui.experiment.state import MAX_PINNED, Experiment
+from padtone_gui.images.examples import examples_study
 
 
 @pytest.fixture

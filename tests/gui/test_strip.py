@@ -2,8 +2,8 @@ import pytest
 from PySide6.QtCore import QPointF, Qt
 
 from padtone_engine import select, tokenize
-from padtone_engine.spec.spans import readable_span
-from padtone_engine.spec.tokens import POOLED, Position
+from padtone_engine.core.spans import readable_span
+from padtone_engine.core.tokens import POOLED, Position
 from padtone_gui.strip.painting import Marks
 from padtone_gui.strip.widget import TokenStrip
 from tests.support.driver import LEFT, drag

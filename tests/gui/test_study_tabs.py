@@ -11,9 +11,9 @@ from PySide6.QtWidgets import QApplication, QFileDialog
 from padtone_engine import Engine, Options, Workspace, read_study, reports, run_study
 from padtone_engine.export.recipe import image_bytes, read_recipe
 from padtone_engine.workspace.locks import running
-from padtone_gui.dialogs import storage
-from padtone_gui.dialogs.figure import ChartDialog, GridDialog
-from padtone_gui.state.experiment import Experiment
+from padtone_gui.experiment.state import Experiment
+from padtone_gui.export.figure import ChartDialog, GridDialog
+from padtone_gui.shell import storage
 from tests.support.driver import LEFT
 from tests.support.studies import images_in, query, small_study
 

@@ -9,8 +9,8 @@ from PySide6.QtWidgets import QApplication, QFileDialog
 from padtone_engine import Engine, Options
 from padtone_engine.miniatures.judge import read_scene
 from padtone_engine.miniatures.scenes import Scene, Thing
-from padtone_gui.state.board import Board
-from padtone_gui.state.experiment import Experiment, parse_seeds
+from padtone_gui.experiment.board import Board
+from padtone_gui.experiment.state import Experiment, parse_seeds
 from tests.support.driver import LEFT, drag
 from tests.support.images import gap
 from tests.support.pipelines import MINI_FLUX

@@ -9,7 +9,7 @@ import transformers
 from diffusers.pipelines.latent_diffusion.pipeline_latent_diffusion import LDMBertConfig, LDMBertModel
 from diffusers.pipelines.stable_diffusion import StableDiffusionSafetyChecker
 
-from padtone_engine.spec.resources import RESOURCES
+from padtone_engine.core.resources import RESOURCES
 from tests.support import lavi, vocabularies
 
 MINI_FLUX = RESOURCES / "models" / "mini-flux"

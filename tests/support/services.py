@@ -2,7 +2,7 @@
 
 import os
 
-from padtone_engine.spec.errors import OutOfMemoryError
+from padtone_engine.core.errors import OutOfMemoryError
 
 
 def hungry():

@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
+from padtone_engine.core.profile import Profile
+from padtone_engine.core.request import Settings
 from padtone_engine.models.adapter import Adapter, Ids, LaneSpec, ReadConfig, Text, max_side, vae_factor
+from padtone_engine.models.blocks import Block, FluxBlock
 from padtone_engine.models.families.flow import resolution_shift, set_flow_timesteps
 from padtone_engine.models.preparing import with_inversions
 from padtone_engine.models.schedulers import FLOW_SAMPLERS
-from padtone_engine.models.sites import FluxSite, Site
-from padtone_engine.spec.profile import Profile
-from padtone_engine.spec.request import Settings
 
 if TYPE_CHECKING:
     from torch import Generator, Tensor
@@ -44,9 +44,9 @@ class Flux(Adapter):
             negative_branch="never",
         )
 
-    def sites(self, rows: int) -> list[Site]:
+    def blocks(self, rows: int) -> list[Block]:
         return [
-            FluxSite(block) for block in (*self.denoiser.transformer_blocks, *self.denoiser.single_transformer_blocks)
+            FluxBlock(block) for block in (*self.denoiser.transformer_blocks, *self.denoiser.single_transformer_blocks)
         ]
 
     def encode(self, lanes: Mapping[str, Ids]) -> Text:

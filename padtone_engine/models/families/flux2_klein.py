@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from padtone_engine.core.profile import Profile
+from padtone_engine.core.request import Settings
 from padtone_engine.models.adapter import Adapter, Ids, LaneSpec, ReadConfig, Text, max_side, vae_factor
+from padtone_engine.models.blocks import Block, JoinedBlock
 from padtone_engine.models.families.flow import set_flow_timesteps
 from padtone_engine.models.preparing import in_chat_template
 from padtone_engine.models.schedulers import FLOW_SAMPLERS
-from padtone_engine.models.sites import JoinedSite, Site
-from padtone_engine.spec.profile import Profile
-from padtone_engine.spec.request import Settings
 
 if TYPE_CHECKING:
     from torch import Generator, Tensor
@@ -42,9 +42,9 @@ class Flux2Klein(Adapter):
             guidance=None if is_distilled else 4.0,
         )
 
-    def sites(self, rows: int) -> list[Site]:
-        singles = (JoinedSite(block, rows) for block in self.denoiser.single_transformer_blocks)
-        return [*map(Site, self.denoiser.transformer_blocks), *singles]
+    def blocks(self, rows: int) -> list[Block]:
+        singles = (JoinedBlock(block, rows) for block in self.denoiser.single_transformer_blocks)
+        return [*map(Block, self.denoiser.transformer_blocks), *singles]
 
     def encode(self, lanes: Mapping[str, Ids]) -> Text:
         import torch

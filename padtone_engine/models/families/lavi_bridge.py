@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from padtone_engine.core.profile import Profile
+from padtone_engine.core.request import Settings
 from padtone_engine.models.adapter import Ids, LaneSpec, ReadConfig, Text
 from padtone_engine.models.families.unet import UNetAdapter, unet_profile
-from padtone_engine.spec.profile import Profile
-from padtone_engine.spec.request import Settings
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -32,7 +32,7 @@ class LaviBridge(UNetAdapter):
         return unet_profile(config, length=77, guidance=7.5, sampler="unipc", alpha=1.0)
 
     def finish_loading(self, folders: Mapping[str, Path]) -> None:
-        from padtone_engine.models.lavi_files import add_nameless_lora
+        from padtone_engine.models.checkpoints.lavi_files import add_nameless_lora
 
         text_file, unet_file = (folders["loras"] / name for name in self.lora_files)
         add_nameless_lora(self.networks["language_model"], text_file, "alpha", {"LlamaAttention", "T5Attention"})

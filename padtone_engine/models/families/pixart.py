@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, ClassVar
 
+from padtone_engine.core.profile import Profile
+from padtone_engine.core.request import Settings
 from padtone_engine.models.adapter import Adapter, Ids, LaneSpec, ReadConfig, Text, max_side, vae_factor
+from padtone_engine.models.blocks import Block, MaskedBlock
 from padtone_engine.models.preparing import lower_case
 from padtone_engine.models.schedulers import noise_samplers
-from padtone_engine.models.sites import MaskedSite, Site
-from padtone_engine.spec.profile import Profile
-from padtone_engine.spec.request import Settings
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -40,8 +40,8 @@ class PixArtSigma(Adapter):
             cross_attention=True,
         )
 
-    def sites(self, rows: int) -> list[Site]:
-        return [MaskedSite(block.attn2) for block in self.denoiser.transformer_blocks]
+    def blocks(self, rows: int) -> list[Block]:
+        return [MaskedBlock(block.attn2) for block in self.denoiser.transformer_blocks]
 
     def encode(self, lanes: Mapping[str, Ids]) -> Text:
         """A row's mask bit is its last feature, so that it travels with the row."""

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from padtone_engine.core.profile import Profile
+from padtone_engine.core.request import Settings
 from padtone_engine.models.adapter import Adapter, Ids, LaneSpec, ReadConfig, Text, max_side, vae_factor
+from padtone_engine.models.blocks import Block
 from padtone_engine.models.families.flow import resolution_shift, set_flow_timesteps
 from padtone_engine.models.schedulers import FLOW_SAMPLERS
-from padtone_engine.models.sites import Site
-from padtone_engine.spec.profile import Profile
-from padtone_engine.spec.request import Settings
 
 if TYPE_CHECKING:
     from torch import Generator, Tensor
@@ -41,8 +41,8 @@ class Sd3(Adapter):
             guidance=7.0,
         )
 
-    def sites(self, rows: int) -> list[Site]:
-        return list(map(Site, self.denoiser.transformer_blocks))
+    def blocks(self, rows: int) -> list[Block]:
+        return list(map(Block, self.denoiser.transformer_blocks))
 
     def encode(self, lanes: Mapping[str, Ids]) -> Text:
         import torch

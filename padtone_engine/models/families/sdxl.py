@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from padtone_engine.core.profile import Profile
+from padtone_engine.core.request import Settings
 from padtone_engine.models.adapter import Ids, LaneSpec, ReadConfig, Text
 from padtone_engine.models.families.unet import UNetAdapter, unet_profile
 from padtone_engine.models.preparing import with_inversions
-from padtone_engine.spec.profile import Profile
-from padtone_engine.spec.request import Settings
 
 if TYPE_CHECKING:
     from PIL.Image import Image

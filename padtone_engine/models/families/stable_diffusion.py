@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+from padtone_engine.core.profile import Profile
 from padtone_engine.models.adapter import Ids, LaneSpec, ReadConfig, Text
 from padtone_engine.models.families.unet import UNetAdapter, unet_profile
 from padtone_engine.models.preparing import with_inversions
-from padtone_engine.spec.profile import Profile
 
 if TYPE_CHECKING:
     from torch import Tensor

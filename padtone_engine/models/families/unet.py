@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from padtone_engine.core.errors import PadtoneError
+from padtone_engine.core.options import Dtype
+from padtone_engine.core.profile import Profile
+from padtone_engine.core.request import Settings
 from padtone_engine.models.adapter import Adapter, ReadConfig, Text, max_side, vae_factor
+from padtone_engine.models.blocks import Block
 from padtone_engine.models.schedulers import noise_samplers
-from padtone_engine.models.sites import Site
-from padtone_engine.spec.errors import PadtoneError
-from padtone_engine.spec.options import Dtype
-from padtone_engine.spec.profile import Profile
-from padtone_engine.spec.request import Settings
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -23,10 +23,10 @@ class UNetAdapter(Adapter):
     denoiser_name = "unet"
     half_dtype: ClassVar[Dtype] = "float16"
 
-    def sites(self, rows: int) -> list[Site]:
+    def blocks(self, rows: int) -> list[Block]:
         # The modules are registered as down, up, middle, which is not the order they run in.
         stages = filter(None, (self.denoiser.down_blocks, self.denoiser.mid_block, self.denoiser.up_blocks))
-        return [Site(layer) for stage in stages for name, layer in stage.named_modules() if name.endswith(".attn2")]
+        return [Block(layer) for stage in stages for name, layer in stage.named_modules() if name.endswith(".attn2")]
 
     def predict(self, settings: Settings, latents: Tensor, timestep: Tensor, text: Text) -> Tensor:
         noise: Tensor = self.denoiser(latents, timestep, encoder_hidden_states=text.rows).sample

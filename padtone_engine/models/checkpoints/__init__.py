@@ -1,0 +1,1 @@
+"""Finds, downloads and reads a model's files."""

@@ -1,0 +1,1 @@
+"""From what is asked for to the images that it takes: plans, studies, sweeps and the audit."""

@@ -1,0 +1,158 @@
+"""A study: models, prompts, seeds, conditions and LoRA scales, as a TOML file holds them."""
+
+import hashlib
+from collections import Counter
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+from pydantic import BeforeValidator, Field, StrictInt, model_validator
+
+from padtone_engine.core.errors import PadtoneError
+from padtone_engine.core.options import (
+    MAX_SCALE,
+    MAX_SEED,
+    Condition,
+    Dtype,
+    Length,
+    Options,
+    Quantize,
+    Text,
+    Typed,
+    parse_lora,
+)
+from padtone_engine.prompts.files import MAX_PROMPTS, Prompt
+from padtone_engine.prompts.sets import load_prompts, usual_prompts
+from padtone_engine.wording.descriptions import label, model_label
+
+MAX_IMAGES = 2_000_000
+MAX_PAIRS = 100_000  # of one condition; KID's work grows with their square
+MAX_CONDITIONS = 64
+MAX_MODELS = 32
+Kind = Literal["study", "audit", "sweep"]
+
+
+def _listed(value: Any) -> Any:
+    return (value,) if isinstance(value, str) else value
+
+
+class NamedCondition(Condition):
+    name: Text | None = None
+
+    @model_validator(mode="after")
+    def _refuse_lost_span(self) -> Self:
+        """It would put the full run in a table under another experiment's name."""
+        name = (self.name or "full").lower()
+        if self.is_full and name != "full" and (self.level != "encoder" or name in ("prompt", "pads", "clean")):
+            raise PadtoneError(
+                f"The condition {self.name!r:.80} has no span to keep or replace, so it would be the full run."
+            )
+        return self
+
+    @property
+    def label(self) -> str:
+        return self.name or label(self)
+
+
+PAPER_CONDITIONS = (
+    NamedCondition(name="full"),
+    NamedCondition(name="prompt", keep="prompt"),
+    NamedCondition(name="pads", keep="pads"),
+    NamedCondition(name="clean", keep="none"),
+)
+
+
+class Variant(NamedTuple):
+    """One model at one LoRA scale. Its options have no prompt yet."""
+
+    label: str
+    options: Options
+
+
+class Study(Typed):
+    name: Annotated[Text, Field(min_length=1, max_length=200)] = "study"
+    preset: str | None = None  # whose published values stand beside the results
+    model: Annotated[tuple[str, ...], BeforeValidator(_listed), Field(min_length=1, max_length=MAX_MODELS)]
+    prompts: str | Annotated[tuple[Text | Prompt, ...], Field(min_length=1, max_length=MAX_PROMPTS)] | None = None
+    column: str | None = None
+    first: Annotated[StrictInt, Field(ge=1)] | None = None  # use only this many of the prompts
+    seeds: Annotated[StrictInt, Field(ge=1, le=1000)] = 10
+    seed: int = Field(default=0, ge=0, le=MAX_SEED)
+    steps: int | None = None
+    size: str | None = None
+    guidance: float | None = None
+    length: Length = None
+    negative: str | None = None
+    sampler: str | None = None
+    lora: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    alpha: float | None = None
+    lora_scales: Annotated[tuple[Annotated[float, Field(ge=-MAX_SCALE, le=MAX_SCALE)], ...], Field(max_length=32)] = ()
+    quantize: Quantize | None = None
+    device: str | None = None
+    dtype: Dtype | None = None
+    scorer: str | None = None
+    kid_features: str | None = None
+    conditions: tuple[NamedCondition, ...] = PAPER_CONDITIONS
+
+    @classmethod
+    def like(cls, options: Options, **fields: Any) -> "Study":
+        """A study with the model and settings of `options`."""
+        return cls.model_validate(options.model_dump(include=_SHARED | {"model"}) | fields)
+
+    @property
+    def arms(self) -> tuple[NamedCondition, ...]:
+        """The conditions, the full run first. It is every other's reference, so it runs even if it is not listed."""
+        full = next((condition for condition in self.conditions if condition.is_full), PAPER_CONDITIONS[0])
+        return full, *(condition for condition in self.conditions if condition is not full)
+
+    @property
+    def variants(self) -> list[Variant]:
+        """A scale multiplies those of `lora`. With no `lora` it is LaVi-Bridge's alpha."""
+        labels = [model_label(model) for model in self.model]
+        variants = []
+        for place, (model, name) in enumerate(zip(self.model, labels, strict=True), 1):
+            name += f" ({place})" * (labels.count(name) > 1)
+            options = Options(model=model, prompt="", **self.model_dump(include=_SHARED))
+            for scale in dict.fromkeys(self.lora_scales):
+                loras = tuple(f"{path}:{own * scale}" for path, own in map(parse_lora, self.lora))
+                changes = {"lora": loras} if loras else {"alpha": scale}
+                variants.append(Variant(f"{name}, α {scale:g}", options.model_copy(update=changes)))
+            variants += [] if self.lora_scales else [Variant(name, options)]
+        return variants
+
+    def read_prompts(self) -> list[Prompt]:
+        """A repeated prompt would repeat its images, so it counts once."""
+        source = self.prompts or usual_prompts(self.model[0])
+        entries = load_prompts(source, self.column) if isinstance(source, str) else source
+        unique: dict[str, Prompt] = {}
+        for entry in entries:
+            prompt = Prompt(prompt=entry) if isinstance(entry, str) else entry
+            unique.setdefault(prompt.prompt, prompt)
+        prompts = list(unique.values())[: self.first]
+        pairs = len(prompts) * self.seeds
+        for count, most, things in (
+            (pairs, MAX_PAIRS, "images a condition"),
+            (self.images(len(prompts)), MAX_IMAGES, "images"),
+        ):
+            if count > most:
+                raise PadtoneError(
+                    f"This study has {count:,} {things}; the limit is {most:,}. Use fewer prompts or seeds."
+                )
+        return prompts
+
+    def images(self, prompts: int) -> int:
+        return prompts * self.seeds * len(self.arms) * len(self.variants)
+
+    @model_validator(mode="after")
+    def _refuse_repeats(self) -> Self:
+        for things, names in (("models are", self.model), ("conditions are called", [arm.label for arm in self.arms])):
+            name, count = Counter(names).most_common(1)[0]
+            if count > 1:
+                raise PadtoneError(f"{count} {things} {name!r:.80}. Each needs a name of its own.")
+        return self
+
+
+_SHARED = set(Study.model_fields) & set(Options.model_fields) - {"model", "seed"}
+
+
+def derived_seed(base: int, prompt: str, replicate: int) -> int:
+    """One list of seeds for all prompts would correlate their images, and bias KID."""
+    return int.from_bytes(hashlib.sha256(f"{base} {replicate} {prompt}".encode()).digest()[:4], "big")

@@ -1,0 +1,1 @@
+"""Named places in a run, and the functions that act there."""

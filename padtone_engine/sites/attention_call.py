@@ -1,0 +1,69 @@
+"""Hands a block's attention to our own function, with its final queries and keys, on any family."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from threading import Lock, get_ident
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.nn.attention import SDPBackend
+from torch.nn.functional import scaled_dot_product_attention
+
+from padtone_engine.sites import onednn
+
+# Takes queries, keys and values as (batch, heads, rows, features), a mask and a scale.
+Attend = Callable[[Tensor, Tensor, Tensor, Tensor | None, float | None], Tensor]
+_SWAPPING = Lock()
+
+
+def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float | None) -> Tensor:
+    return scaled_dot_product_attention(query, key, value, mask, scale=scale)
+
+
+def attend_with_totals(
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float | None, *, fast: bool
+) -> tuple[Tensor, Tensor | None]:
+    """The same kernel as `attend` would run, and the log of each softmax's denominator if that kernel has it."""
+    if fast and onednn.is_worth_it(key, mask):
+        totals = torch.empty(query.shape[:3])
+        return onednn.attention(query, key, value, scale, totals), totals
+    aten, inputs = torch.ops.aten, (query, key, value)
+    is_fused = mask is None and query.device.type in ("cpu", "cuda") and query.shape[-1] % 8 == 0
+    match SDPBackend(torch._fused_sdp_choice(*inputs, scale=scale)) if is_fused else None:
+        case SDPBackend.FLASH_ATTENTION if query.is_cpu:
+            outputs = aten._scaled_dot_product_flash_attention_for_cpu(*inputs, scale=scale)
+        case SDPBackend.FLASH_ATTENTION:
+            outputs = aten._scaled_dot_product_flash_attention(*inputs, scale=scale)
+        case SDPBackend.CUDNN_ATTENTION:
+            outputs = aten._scaled_dot_product_cudnn_attention(*inputs, None, True, scale=scale)
+        case SDPBackend.EFFICIENT_ATTENTION:
+            outputs = aten._scaled_dot_product_efficient_attention(*inputs, None, True, scale=scale)
+        case _:
+            return attend(*inputs, mask, scale), None
+    return outputs[0], outputs[1].flatten(2)[..., : query.shape[2]]
+
+
+@contextmanager
+def tapping(handler: Attend) -> Iterator[None]:
+    """`handler` replaces this thread's first attention in this scope. A block's later ones never involve the text.
+
+    A TorchFunctionMode would see each of the block's other calls too, which slows a small model by a quarter.
+    """
+    with _SWAPPING:
+        usual, waiting = functional.scaled_dot_product_attention, {get_ident()}
+
+        def tapped(*args: Any, **kwargs: Any) -> Tensor:
+            if get_ident() not in waiting:
+                return usual(*args, **kwargs)
+            waiting.clear()
+            return handler(*onednn.attention_arguments(*args, **kwargs))
+
+        try:
+            functional.scaled_dot_product_attention = tapped
+            yield
+        finally:
+            functional.scaled_dot_product_attention = usual
+    if waiting:
+        raise RuntimeError("A block did not use torch's own attention, so it can be neither read nor masked.")

@@ -1,0 +1,108 @@
+"""Reduces one run's attention to maps and shares while it runs, a piece at a time."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from padtone_engine.core.attention import MAX_DETAIL_BYTES, Attention, Focus
+from padtone_engine.core.errors import PadtoneError
+
+# Probabilities held at once: on a CPU they stay in its cache, and on a GPU there are few launches.
+_PIECE = {"cpu": 2**19, "cuda": 2**26, "mps": 2**24}
+
+
+class Recorder:
+    def __init__(self, focus: Focus, blocks: int, steps: list[int], latent_size: tuple[int, int]) -> None:
+        """`steps` has the step of each call."""
+        self._focus, self._latent_size = focus, latent_size
+        self._calls_in = Counter(steps)
+        self._steps = range(*focus.steps or (len(self._calls_in),))
+        self._heads = [0] * blocks
+        self._sums: dict[int, Tensor] = {}  # by the number of halvings from the latents: [kept step, patch, row]
+        self._shares: dict[tuple[int, int], Tensor] = {}
+
+    def record(
+        self,
+        block: int,
+        step: int,
+        query: Tensor,
+        key: Tensor,
+        totals: Tensor | None,
+        mask: Tensor | None,
+        scale: float | None,
+        text: slice,
+        image: slice,
+    ) -> None:
+        """The tensors are one image's, heads first. `totals` is the log of each softmax's denominator, if known."""
+        focus, self._heads[block] = self._focus, len(query)
+        if focus.block not in (None, block) or step not in self._steps or (focus.head or 0) >= len(query):
+            return
+        heads = slice(None) if focus.head is None else slice(focus.head, focus.head + 1)
+        asking, asked = (image, text) if focus.flow == "image-to-text" else (text, image)
+        totals, mask = (
+            None if totals is None else totals[heads, asking],
+            None if mask is None else mask.expand(len(query), query.shape[1], -1)[heads, asking],
+        )
+        query = query[heads, asking]
+        summed = torch.cat(
+            list(_sum_over_heads(query, key[heads], asked, totals, mask, scale or query.shape[-1] ** -0.5))
+        )
+        summed, weight = summed if focus.flow == "image-to-text" else summed.T, 1 / len(query) / self._calls_in[step]
+        halvings = self._halvings(len(summed))
+        if halvings not in self._sums:
+            kept = len(self._steps) if focus.steps else 1
+            if kept > 1 and kept * summed.nbytes > MAX_DETAIL_BYTES:
+                raise PadtoneError(f"Maps of {kept} steps would pass the limit of {MAX_DETAIL_BYTES // 10**6} MB.")
+            self._sums[halvings] = summed.new_zeros(kept, *summed.shape)
+        self._sums[halvings][step - self._steps.start if focus.steps else 0].add_(summed, alpha=weight)
+        self._shares[block, step] = self._shares.get((block, step), 0) + weight * summed.mean(0)
+
+    def finish(self) -> Attention:
+        if not self._shares:
+            most = max(self._heads) if self._focus.block is None else self._heads[self._focus.block]
+            raise PadtoneError(f"There is no head {self._focus.head}: there are {most}, from 0.")
+        finest = min(self._sums)
+        height, width = self._grid(finest)
+        total = self._sums.pop(finest).cpu().unflatten(1, (height, width))
+        for halvings, sums in self._sums.items():  # a coarse patch covers several fine ones
+            y, x = (torch.arange(side) >> (halvings - finest) for side in (height, width))
+            total += sums.cpu().unflatten(1, self._grid(halvings))[:, y[:, None], x]
+        by_step = total.permute(0, 3, 1, 2).contiguous().div_(len(self._shares) / len(total))
+        shares = torch.full((len(self._heads), len(self._calls_in), by_step.shape[1]), math.nan)
+        shares[tuple(torch.tensor(list(self._shares)).T)] = torch.stack(list(self._shares.values())).cpu()
+        return Attention(
+            self._focus,
+            by_step.mean(0).numpy(),
+            shares.numpy(),
+            tuple(self._heads),
+            by_step.numpy() if self._focus.steps else None,
+        )
+
+    def _grid(self, halvings: int) -> tuple[int, int]:
+        height, width = (-(-side >> halvings) for side in self._latent_size)
+        return height, width
+
+    def _halvings(self, patches: int) -> int:
+        return [math.prod(self._grid(halvings)) for halvings in range(8)].index(patches)
+
+
+def _sum_over_heads(
+    query: Tensor, key: Tensor, asked: slice, totals: Tensor | None, mask: Tensor | None, scale: float
+) -> Iterator[Tensor]:
+    """The probabilities of the keys `asked`, for one run of queries after another."""
+    key = key if totals is None else key[:, asked]  # with the totals known, the other keys are not needed
+    # Rounded to 16 bits, a logit of 20 would move its probability by 6%.
+    widens = query.is_cuda and query.dtype != torch.float32
+    key = (key if widens else key.float()).mT
+    count = max(1, _PIECE[query.device.type] // (len(key) * key.shape[-1]))
+    for start in range(0, query.shape[1], count):
+        piece = slice(start, start + count)
+        logits = torch.bmm(query[:, piece], key, out_dtype=torch.float32) if widens else query[:, piece].float() @ key
+        if totals is not None:
+            yield torch.add(-totals[:, piece, None], logits, alpha=scale, out=logits).exp_().sum(0)
+        else:
+            logits = logits.mul_(scale) if mask is None else logits.mul_(scale).add_(mask[:, piece])
+            yield logits.softmax(-1)[..., asked].sum(0)

@@ -1,0 +1,1 @@
+"""Previews and saves figures, tables and reports."""

@@ -1,0 +1,74 @@
+"""Every way out of the window: figures through a preview, and tables, images and reports straight to a file."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from PySide6.QtCore import QObject, Signal
+from PySide6.QtWidgets import QWidget
+
+from padtone_engine.core.errors import PadtoneError
+from padtone_engine.core.result import Result
+from padtone_engine.export.charts import Chart, Table
+from padtone_engine.export.tables import TABLE_SUFFIXES
+from padtone_engine.planning.study import Study
+from padtone_gui.common.files import ask_save
+from padtone_gui.engine import questions
+from padtone_gui.engine.job_handle import JobHandle
+from padtone_gui.experiment.controller import Controller, Notice
+from padtone_gui.export.figure import ChartDialog, FigureDialog, GridDialog
+from padtone_gui.images.scoring import Scoring
+
+_NOTHING = Notice("There is nothing to export here yet.")
+
+
+class Exporter(QObject):
+    said = Signal(str)
+
+    def __init__(self, controller: Controller, scoring: Scoring, window: QWidget) -> None:
+        super().__init__(window)
+        self._controller, self._scoring, self._window = controller, scoring, window
+
+    def grid(self) -> None:
+        try:
+            self._open(
+                GridDialog(self._controller, self._window, self._controller.board.finished_columns(), self._scoring)
+            )
+        except PadtoneError as error:
+            self._controller.notify(Notice(str(error)))
+
+    def charts(self, charts: Mapping[str, Chart | None]) -> None:
+        if present := {name: chart for name, chart in charts.items() if chart}:
+            self._open(ChartDialog(self._controller, self._window, present))
+        else:
+            self._controller.notify(_NOTHING)
+
+    def table(self, table: Table | None) -> None:
+        if table is None:
+            self._controller.notify(_NOTHING)
+        else:
+            self._save("table", TABLE_SUFFIXES, questions.save_part, self._controller.workspace, table, "")
+
+    def image(self, result: Result) -> None:
+        self._save("image", [".png"], questions.save_image, result)
+
+    def study(self, study: Study) -> None:
+        self._save("study", [".toml"], questions.save_study, study)
+
+    def report(self, name: str) -> None:
+        self._save("report", [".html"], questions.save_report, self._controller.workspace, name)
+
+    def _open(self, dialog: FigureDialog) -> None:
+        dialog.saved.connect(self._saved)
+        dialog.open()
+
+    def _save(self, name: str, suffixes: Sequence[str], question: Callable[..., Path], *arguments: object) -> None:
+        if path := ask_save(self._window, f"Save {name}", name, suffixes):
+            handle = JobHandle(self._controller.analyst, self)  # its own, so that a second save cannot replace it
+            handle.answered.connect(self._saved)
+            handle.failed.connect(lambda message: self._controller.notify(Notice(message)))
+            handle.ask(question, *arguments, path)
+            handle.ended.connect(handle.deleteLater)
+            self.said.emit(f"Writing {path}…")
+
+    def _saved(self, path: Path) -> None:
+        self.said.emit(f"Saved {path}")

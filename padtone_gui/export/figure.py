@@ -1,0 +1,220 @@
+"""Previews a grid or a chart as it will be exported, and saves or copies it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from PySide6.QtCore import Qt, QTimer, Signal
+from PySide6.QtGui import QImage
+from PySide6.QtWidgets import (
+    QApplication,
+    QCheckBox,
+    QDialog,
+    QFormLayout,
+    QHBoxLayout,
+    QListWidget,
+    QListWidgetItem,
+    QVBoxLayout,
+    QWidget,
+)
+
+from padtone_engine.core.attention import Focus
+from padtone_engine.core.errors import PadtoneError
+from padtone_engine.core.result import Result
+from padtone_engine.export.charts import Chart
+from padtone_engine.export.grid import Grid
+from padtone_engine.export.pages import Part
+from padtone_engine.export.saving import FIGURE_SUFFIXES
+from padtone_engine.wording.descriptions import label as condition_label
+from padtone_engine.wording.descriptions import title
+from padtone_gui.common.files import ask_save
+from padtone_gui.common.widgets import Picker, button, entry, in_a_row, label, named, tooltip
+from padtone_gui.engine import questions
+from padtone_gui.engine.job_handle import ATTENTION, JobHandle
+from padtone_gui.engine.messages import Attend
+from padtone_gui.experiment.controller import Controller
+from padtone_gui.export.preview import Preview
+from padtone_gui.images.scoring import Scoring
+
+_WIDTHS = {"two-column": "Two columns (6.75 in)", "one-column": "One column (3.25 in)"}
+
+
+class FigureDialog(QDialog):
+    saved = Signal(object)
+
+    def __init__(self, controller: Controller, parent: QWidget, name: str, widths: Mapping[str, str]) -> None:
+        super().__init__(parent)
+        self.setWindowTitle(f"Export {name}")
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self.resize(980, 620)
+        self._controller, self._name = controller, name
+        self.preview, self.message = Preview(), label(style="note", wrap=True)
+        self.page_width = Picker("Width", options=widths)
+        self.page_width.picked.connect(self.redraw)
+        self._drawing, self._saving, self._copying = (JobHandle(controller.analyst, self) for _ in range(3))
+        self._drawing.answered.connect(self._show)
+        self._saving.answered.connect(self._close_with)
+        self._copying.answered.connect(self._put_on_clipboard)
+        for handle in (self._drawing, self._saving, self._copying):
+            handle.failed.connect(self.message.setText)
+        self._timer = QTimer(self, singleShot=True, interval=150)
+        self._timer.timeout.connect(lambda: self._ask(self._drawing, questions.drawn))
+        self.form = QFormLayout()
+        self.form.setRowWrapPolicy(QFormLayout.RowWrapPolicy.WrapAllRows)
+        self.form.addRow("Width", self.page_width)
+        self.save = button("Save…", "Save as PNG, PDF or SVG", self._save)
+        self.save.setObjectName("primary")
+        self.copy = button(
+            "Copy", "Copy the first page to the clipboard", lambda: self._ask(self._copying, questions.drawn, True)
+        )
+        side = QWidget()
+        side.setFixedWidth(250)
+        column = QVBoxLayout(side)
+        column.setContentsMargins(0, 0, 0, 0)
+        column.addLayout(self.form, 1)
+        column.addWidget(self.message)
+        column.addLayout(in_a_row(button("Close", "Close", self.reject), None, self.copy, self.save))
+        layout = QHBoxLayout(self)
+        layout.addWidget(side)
+        layout.addWidget(self.preview, 1)
+        self.redraw()
+
+    def part(self) -> Part:
+        raise NotImplementedError
+
+    def redraw(self) -> None:
+        self.preview.dim()
+        self.message.setText("Drawing…")
+        self._drawing.cancel()
+        self._timer.start()
+
+    def save_to(self, path: Path) -> None:
+        self._ask(self._saving, questions.save_part, path)
+
+    def _ask(self, handle: JobHandle, question: object, *more: object) -> None:
+        assert callable(question)
+        try:
+            handle.ask(question, self._controller.workspace, self.part(), self.page_width.value, *more)
+        except PadtoneError as error:
+            self.message.setText(str(error))
+
+    def _show(self, drawn: questions.Drawn) -> None:
+        self.preview.show_png(drawn.png)
+        self.message.setText(f"{f'Page 1 of {drawn.pages}. ' * (drawn.pages > 1)}{drawn.warning}")
+
+    def _save(self) -> None:
+        if path := ask_save(self, f"Export {self._name}", self._name, FIGURE_SUFFIXES):
+            self.save_to(path)
+
+    def _close_with(self, path: Path) -> None:
+        self.saved.emit(path)
+        self.accept()
+
+    def _put_on_clipboard(self, drawn: questions.Drawn) -> None:
+        QApplication.clipboard().setImage(QImage.fromData(drawn.png))
+        self.message.setText("Copied.")
+
+
+class ChartDialog(FigureDialog):
+    def __init__(self, controller: Controller, parent: QWidget, charts: Mapping[str, Chart]) -> None:
+        super().__init__(controller, parent, "figure", _WIDTHS)
+        self._charts = charts
+        self.chart, self.heading = (
+            Picker("Figure", options={name: name for name in charts}),
+            entry("Title"),
+        )
+        self.heading.setPlaceholderText("the figure's own")
+        self.chart.picked.connect(self.redraw)
+        self.heading.textEdited.connect(self.redraw)
+        self.form.insertRow(0, "Figure", self.chart)
+        self.form.addRow("Title", self.heading)
+
+    def part(self) -> Part:
+        chart = self._charts[self.chart.value]
+        return replace(chart, title=self.heading.text() or chart.title)
+
+
+class GridDialog(FigureDialog):
+    def __init__(
+        self, controller: Controller, parent: QWidget, columns: Sequence[Sequence[Result]], scoring: Scoring
+    ) -> None:
+        super().__init__(controller, parent, "grid", {"full": "As wide as the images"} | _WIDTHS)
+        self._columns, self._scoring = columns, scoring
+        titles = [title(column[0].options) for column in columns]
+        # Rivals share a title, so the list adds what sets them apart. The figure has that under the title anyway.
+        listed = [
+            condition_label(column[0].options) if titles.count(own) > 1 else own
+            for column, own in zip(columns, titles, strict=True)
+        ]
+        self._titles = dict(zip(listed, titles, strict=True))
+        self.columns = _checklist("Columns", listed, Qt.ItemFlag.ItemIsEditable)
+        for index, column in enumerate(columns):
+            self.columns.item(index).setToolTip(tooltip(condition_label(column[0].options)))
+        self.rows = _checklist(
+            "Rows", [f"seed {result.options.seed}" for result in columns[0]], Qt.ItemFlag.NoItemFlags
+        )
+        self.heading = entry("Heading", f"“{columns[0][0].options.prompt}”")
+        self.scores, self.overlay = QCheckBox("Scores under the images"), entry("Attention overlay")
+        self.overlay.setPlaceholderText("a span, such as pads")
+        self._attending = JobHandle(controller.generator, self, ATTENTION)
+        self._attending.failed.connect(self.message.setText)
+        self._attending.answered.connect(self._attended)
+        self._unattended = {result.request.key: result for column in columns for result in column}
+        for name, part in (
+            ("Columns (double-click to rename)", self.columns),
+            ("Rows", self.rows),
+            ("Heading", self.heading),
+            ("Attention overlay", self.overlay),
+        ):
+            self.form.addRow(name, part)
+        self.form.addRow(self.scores)
+        for signal in (
+            self.columns.itemChanged,
+            self.rows.itemChanged,
+            self.heading.textEdited,
+            self.scores.toggled,
+            self.overlay.textChanged,
+        ):
+            signal.connect(self.redraw)
+        scoring.changed.connect(self._rescored)
+        self.finished.connect(self._attending.cancel)
+
+    def part(self) -> Part:
+        columns, rows = (
+            [row for row in range(one.count()) if one.item(row).checkState() == Qt.CheckState.Checked]
+            for one in (self.columns, self.rows)
+        )
+        if not (columns and rows):
+            raise PadtoneError("Choose at least one column and one row.")
+        chosen = [[self._columns[column][row] for row in rows] for column in columns]
+        overlay, scores = self.overlay.text().strip(), self._scoring.scores if self.scores.isChecked() else {}
+        if overlay and self._unattended:
+            if not self._attending.activity:
+                wanted = tuple((result.options, key) for key, result in self._unattended.items())
+                self._attending.start(Attend(self._controller.workspace, wanted, Focus()))
+            raise PadtoneError("Capturing attention…")
+        if self.scores.isChecked() and not all(
+            one.request.key in scores or one.provenance.blanked for column in chosen for one in column
+        ):
+            raise PadtoneError(f"Not every image has its scores. {self._scoring.status}")
+        titles = [self._titles.get(text := self.columns.item(column).text(), text) for column in columns]
+        return Grid(
+            chosen, titles, self.heading.text(), self.page_width.value, scores, self._scoring.scale, overlay or None
+        )
+
+    def _attended(self, answer: tuple[str, object]) -> None:
+        self._unattended.pop(answer[0], None)
+        self.redraw()
+
+    def _rescored(self) -> None:
+        if self.scores.isChecked():
+            self.redraw()
+
+
+def _checklist(name: str, texts: Sequence[str], flags: Qt.ItemFlag) -> QListWidget:
+    checklist = named(QListWidget(), name)
+    for text in texts:
+        item = QListWidgetItem(text, checklist)
+        item.setFlags(item.flags() | flags)
+        item.setCheckState(Qt.CheckState.Checked)
+    return checklist

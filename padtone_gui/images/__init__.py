@@ -1,0 +1,1 @@
+"""The grid, the inspector and the history."""

@@ -1,0 +1,99 @@
+"""The workspace's results, newest first, whichever program stored them."""
+
+from PySide6.QtCore import QSize, Qt, Signal
+from PySide6.QtGui import QAction, QIcon, QKeySequence, QPixmap
+from PySide6.QtWidgets import QListWidget, QListWidgetItem, QVBoxLayout
+
+from padtone_engine.core.options import Condition
+from padtone_engine.wording.descriptions import model_label, subtitle, title
+from padtone_engine.workspace.store import HistoryEntry
+from padtone_gui.common.watch import WorkspaceWatch
+from padtone_gui.common.widgets import Card, label, tooltip
+from padtone_gui.engine.messages import Event, Failed, History, ReadHistory
+from padtone_gui.experiment.controller import Controller, Notice
+
+_PAGE = 50
+
+
+class HistoryPanel(Card):
+    opened = Signal(object)
+    discarded = Signal(object)
+
+    def __init__(self, controller: Controller, watch: WorkspaceWatch) -> None:
+        super().__init__()
+        self._controller = controller
+        self.entries: list[HistoryEntry] = []
+        self._limit = _PAGE
+        self.list = QListWidget()
+        self.list.setAccessibleName("History")
+        self.list.setIconSize(QSize(46, 46))
+        self.list.setObjectName("plain")
+        self.list.setMinimumHeight(44)
+        self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.list.itemClicked.connect(self._open)
+        self.list.itemActivated.connect(self._open)
+        self.list.verticalScrollBar().valueChanged.connect(self._extend_at_end)
+        self._empty = label("Every image that you make is kept here.", "muted", wrap=True)
+        layout = QVBoxLayout(self)
+        for part in (label("HISTORY", "heading"), self._empty, self.list):
+            layout.addWidget(part)
+
+        delete = QAction("Delete these images", self.list, shortcut=QKeySequence(QKeySequence.StandardKey.Delete))
+        delete.setShortcutContext(Qt.ShortcutContext.WidgetShortcut)
+        delete.triggered.connect(self._discard)
+        self.list.addAction(delete)
+        self.list.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
+        watch.changed.connect(self.reload)
+        controller.reader.happened.connect(self._on_event)
+
+    def reload(self) -> None:
+        self._controller.reader.submit(ReadHistory(self._controller.workspace, self._limit))
+
+    def _extend_at_end(self, value: int) -> None:
+        if value == self.list.verticalScrollBar().maximum() and len(self.entries) == self._limit:
+            self._limit += _PAGE
+            self.reload()
+
+    def _open(self, item: QListWidgetItem) -> None:
+        self.opened.emit(self.entries[self.list.row(item)])
+
+    def _discard(self) -> None:
+        if self.list.selectedItems():
+            self.discarded.emit(self.entries[self.list.currentRow()])
+
+    def _on_event(self, event: Event) -> None:
+        if not isinstance(event.job, ReadHistory):
+            return
+        if isinstance(event.content, Failed):
+            self._controller.notify(Notice(event.content.message))
+            self._show([])
+        elif isinstance(event.content, History):
+            self._show(event.content.entries)
+
+    def _show(self, entries: list[HistoryEntry]) -> None:
+        # Rows that stay are left alone, which keeps the scroll position and the chosen row.
+        fresh = set(entries)
+        for row in reversed(range(len(self.entries))):
+            if self.entries[row] not in fresh:
+                self.list.takeItem(row)
+        kept = set(self.entries)
+        for row, entry in enumerate(entries):
+            if entry not in kept:
+                self.list.insertItem(row, _item(entry))
+        self.entries = entries
+        self._empty.setVisible(not entries)
+
+
+def _item(entry: HistoryEntry) -> QListWidgetItem:
+    options, thumbnail = entry.options, QPixmap()
+    thumbnail.loadFromData(entry.thumbnail)
+    icon = QIcon(thumbnail)
+    icon.addPixmap(thumbnail, QIcon.Mode.Selected)  # untinted
+    lines = (title(options), f"{subtitle(options)} · {model_label(options.model)}", options.prompt)
+    item = QListWidgetItem(icon, "\n".join(" ".join(line.split())[:200] for line in lines))
+    item.setSizeHint(QSize(100, 52))
+    chosen = options.model_dump(exclude_defaults=True, exclude={"prompt", "seed", *Condition.model_fields})
+    settings = ", ".join(f"{name} {value}" for name, value in chosen.items())
+    seeds = ", ".join(map(str, entry.seeds[:20]))
+    item.setToolTip(tooltip(f"{lines[0]} · {lines[1]}\n{options.prompt[:500]}\n{settings}\nseeds {seeds}"))
+    return item

@@ -1,1 +1,0 @@
-"""What the window shows, with no Qt."""

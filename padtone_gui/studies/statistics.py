@@ -1,0 +1,202 @@
+"""A study's running statistics: bars, KID as images arrive, each prompt's score, and the table."""
+
+import html
+
+from PySide6.QtCore import QEvent, Qt, Signal
+from PySide6.QtWidgets import QHBoxLayout, QLabel, QSizePolicy, QStackedWidget, QVBoxLayout, QWidget
+
+from padtone_engine.export import of_study
+from padtone_engine.export.charts import Table, ink, inks
+from padtone_engine.export.labels import shortened
+from padtone_engine.statistics.report import Report
+from padtone_gui.charts.plots import PlotCanvas
+from padtone_gui.charts.table import TableView
+from padtone_gui.common.theme import DARK, theme_of
+from padtone_gui.common.widgets import Card, Choice, Line, Picker, button, in_a_row, label, spaced
+from padtone_gui.engine import questions
+from padtone_gui.engine.job_handle import JobHandle
+from padtone_gui.experiment.controller import Controller
+from padtone_gui.export.exporter import Exporter
+
+_VIEWS = {
+    "scores": ("Scores", "CLIP scores with 95% intervals over prompts, and KID against full as images arrive"),
+    "prompts": ("Prompts", "Each prompt's mean CLIP score. Click a dot to open its images."),
+    "table": ("Table", "Every measure. Click a heading to sort; Ctrl+C copies."),
+}
+
+
+class StatisticsPanel(Card):
+    prompt_opened = Signal(str, int, int, str)  # the study, its variant, the condition and the prompt
+
+    def __init__(self, controller: Controller, exporter: Exporter, empty: str, *leading: QWidget) -> None:
+        super().__init__()
+        self._controller, self._exporter, self._empty = controller, exporter, empty
+        self.report: Report | None = None
+        self.is_stale = False
+        self.place = 0
+        self.category: str | None = None
+        self.views = Choice(_VIEWS)
+        self.views.show_value("scores")
+        self.views.picked.connect(self._refresh)
+        self.summary = Line("muted")
+        self.bars, self.kid, self.dots = (
+            PlotCanvas(name, on_card=True) for name in ("CLIP scores", "KID", "Scores by prompt")
+        )
+        self.table = TableView("Statistics")
+        self.tables = Picker(
+            "Table", options={"results": "Results", "categories": "By category", "paper": "Beside the paper"}
+        )
+        self.tables.picked.connect(self._refresh)
+        self.export = button("Export…", "Save or copy what is on show", self._export)
+        self._titles = {canvas: Line() for canvas in (self.bars, self.kid, self.dots)}
+        self._legend = QLabel(textFormat=Qt.TextFormat.RichText)
+        self._legend.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self._means = JobHandle(controller.analyst, self)
+        self._means.answered.connect(self._show_means)
+        self._means.failed.connect(self.dots.show_chart)
+        self.dots.point_clicked.connect(
+            lambda arm, prompt: self.report and self.prompt_opened.emit(self.report.name, self.place, arm, prompt)
+        )
+
+        self._pages = QStackedWidget()
+        for canvases in ((self.bars, self.kid), (self.dots,)):
+            self._pages.addWidget(page := QWidget())
+            row = QHBoxLayout(page)
+            row.setContentsMargins(0, 0, 0, 0)
+            for canvas in canvases:
+                canvas.read_out.connect(self._read_out)
+                column = spaced(QVBoxLayout(), 0)
+                column.addWidget(self._titles[canvas])
+                column.addWidget(canvas, 1)
+                row.addLayout(column, 1)
+        self._pages.addWidget(self.table)
+        layout = spaced(QVBoxLayout(self), 3)
+        layout.setContentsMargins(8, 5, 8, 3)
+        layout.addLayout(
+            in_a_row(
+                label("STATISTICS", "heading"),
+                *leading,
+                self.summary,
+                self.tables,
+                self.views,
+                self.export,
+                stretching=self.summary,
+            )
+        )
+        layout.addWidget(self._pages, 1)
+        layout.addWidget(self._legend)
+        self._refresh()
+
+    def show_report(
+        self, report: Report | None, *, stale: bool = False, place: int = 0, category: str | None = None
+    ) -> None:
+        if (report, stale, place, category) != (self.report, self.is_stale, self.place, self.category):
+            if not (report and self.report and (report.name, place) == (self.report.name, self.place)):
+                self.dots.show_chart("Reading the scores…")
+            self.report, self.is_stale, self.place, self.category = report, stale, place, category
+            self._refresh()
+
+    def _refresh(self) -> None:
+        view, report = self.views.value, self.report
+        self._pages.setCurrentIndex(list(_VIEWS).index(view) if report else 1)
+        self.tables.setVisible(view == "table" and report is not None)
+        self.export.setEnabled(report is not None)
+        self.table.setEnabled(not self.is_stale)
+        self._read_out("")
+        if report is None:
+            self._titles[self.dots].say("")
+            self.dots.show_chart(self._empty)
+            return
+        summary = report.summaries[self.place]
+        sources, full = summary.sources, summary.rows[0]
+        no_clip = (
+            "" if sources.clip.id and full.n else sources.clip.problem or f"The CLIP score {full.clip_text.needs}."
+        )
+        self._titles[self.bars].say(f"CLIP score{f', {self.category}' * bool(self.category)}: {sources.clip_scale}")
+        self._titles[self.kid].say(
+            f"KID to full by images{', all categories' * bool(self.category)}: {sources.kid_scale}"
+        )
+        self._titles[self.dots].say(
+            f"CLIP score of each prompt{', all categories' * bool(self.category)}: {sources.clip_scale}"
+        )
+        if view == "scores":
+            self.bars.show_chart(no_clip or of_study.score_bars(report, self.place, self.category), stale=self.is_stale)
+            lines = of_study.kid_lines(report, self.place)
+            no_kid = (
+                sources.kid.problem
+                or f"KID {'needs 3 prompts and a condition besides full' if sources.kid.id else 'needs features'}."
+            )
+            self.kid.show_chart(lines if lines.series else no_kid, stale=self.is_stale)
+        elif view == "table":
+            tables = {"categories": of_study.category_table, "paper": of_study.paper_table}
+            self.tables.offer(self._table_names(report))
+            self.table.show_table(tables.get(self.tables.value, self._results)(report) or self._results(report))
+        elif no_clip:
+            self.dots.show_chart(no_clip)
+        else:
+            self._means.ask_again(questions.prompt_means, self._controller.workspace, report.name, self.place)
+
+    def _results(self, report: Report) -> Table:
+        rows = [row for summary in report.summaries for row in summary.by_category if row.category == self.category]
+        return of_study.results_table(report, rows or None)
+
+    def changeEvent(self, event: QEvent) -> None:
+        if event.type() == QEvent.Type.PaletteChange and hasattr(self, "_legend"):
+            self._read_out("")
+        super().changeEvent(event)
+
+    @staticmethod
+    def _table_names(report: Report) -> dict[str, str]:
+        names = {"results": "Results"}
+        names |= {"categories": "By category"} if any(summary.by_category for summary in report.summaries) else {}
+        return names | ({"paper": "Beside the paper"} if of_study.paper_table(report) else {})
+
+    def _show_means(self, answer: tuple[str, int, list[dict[str, float]]]) -> None:
+        name, place, means = answer
+        if self.report and (name, place, len(means)) == (
+            self.report.name,
+            self.place,
+            len(self.report.record.study.arms),
+        ):
+            self.dots.show_chart(of_study.prompt_dots(self.report, place, means), stale=self.is_stale)
+
+    def _read_out(self, reading: str) -> None:
+        """The value under the pointer takes the legend's place."""
+        report, dark = self.report, theme_of(self) is DARK
+        arms = report.record.study.arms if report and self.views.value != "table" else ()
+        names = of_study.condition_labels(report.summaries[self.place]) if report and arms else []
+        keys = (
+            f"<span style='color: {ink(colour, dark=dark)}'>■</span> {html.escape(name)}"
+            for name, colour in zip(shortened(names, lambda name: len(name) <= 50), inks(arms), strict=True)
+        )
+        self._legend.setText(html.escape(reading) or " &nbsp; ".join(keys))
+        self._legend.setVisible(bool(arms))
+        if report:
+            summary = report.summaries[self.place]
+            full = next((row for row in summary.by_category if row.category == self.category), summary.rows[0])
+            self.summary.say(
+                f"{'Out of date: ' * self.is_stale}{full.category or full.model}, {full.prompts:,} prompts, n "
+                f"= {full.n:,}, "
+                f"95% intervals"
+            )
+        else:
+            self.summary.say("")
+
+    def _export(self) -> None:
+        if (report := self.report) is None:
+            return
+        if self.views.value == "table":
+            self._exporter.table(self.table.table)
+        elif self.views.value == "prompts":
+            self._exporter.charts({"Scores by prompt": self.dots.chart})
+        else:
+            has_more = self.bars.chart and (len(report.summaries) > 1 or report.record.study.preset)
+            more = (
+                {
+                    "All models, and the paper": of_study.score_bars(report),
+                    "By LoRA scale": of_study.scale_lines(report),
+                }
+                if has_more
+                else {}
+            )
+            self._exporter.charts({"CLIP scores": self.bars.chart, "KID": self.kid.chart, **more})
