@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field, ModelWrapValidatorHandler, Validatio
 
 from padtone_engine.core.errors import PadtoneError
 from padtone_engine.core.frozen import Frozen
+from padtone_engine.core.levels import Level as Level
 from padtone_engine.core.tokens import Clean
 
 MAX_PROMPT_CHARACTERS = 10_000
@@ -20,7 +21,6 @@ MAX_COMBINED = 8
 MAX_SEED = 2**32 - 1
 
 Direction = Literal["replace", "keep"]
-Level = Literal["encoder", "diffusion", "input"]
 Fill = Literal["zeros", "mean", "mask"]
 Dtype = Literal["float32", "bfloat16", "float16"]
 Quantize = Literal["float8"]
