@@ -50,8 +50,8 @@ def main() -> None:
     from PySide6.QtCore import QSettings
     from PySide6.QtGui import QIcon
 
+    from padtone_engine.core.log import start_log
     from padtone_engine.core.resources import PACKAGING
-    from padtone_gui.log import start_log
     from padtone_gui.shell.window import Window
 
     start_log()

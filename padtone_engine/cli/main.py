@@ -8,7 +8,8 @@ import typer
 
 from padtone_engine.cli import images, inputs, studies
 from padtone_engine.cli.output import say, use_utf8
-from padtone_engine.core.errors import PadtoneError
+from padtone_engine.core.errors import PadtoneError, bug_message, log_cause
+from padtone_engine.core.log import start_log
 from padtone_engine.models.quiet import quieten_libraries
 
 _INTERRUPTED = 130  # typer's exit status after Ctrl+C
@@ -31,11 +32,16 @@ for command in (
 def main() -> None:
     quieten_libraries()
     use_utf8()
+    start_log(print_errors=False)
     atexit.register(gc.freeze)  # or Python spends a second on torch's objects before it exits
     try:
         app()
     except PadtoneError as error:
+        log_cause(error)
         say(f"Error: {error}")
+        sys.exit(1)
+    except Exception as error:
+        say(f"Error: {bug_message(error)}")
         sys.exit(1)
     except SystemExit as end:
         if end.code == _INTERRUPTED:

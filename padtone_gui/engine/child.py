@@ -11,9 +11,9 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 
 from padtone_engine.core.errors import OutOfMemoryError, PadtoneError
+from padtone_engine.core.log import start_log
 from padtone_engine.core.result import Progress
 from padtone_gui.engine.messages import Failed, Idle, Interrupt
-from padtone_gui.log import start_log
 
 Send = Callable[[object], None]
 Service = Callable[[object, Send], None]

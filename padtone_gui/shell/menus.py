@@ -9,12 +9,12 @@ from PySide6.QtCore import QUrl
 from PySide6.QtGui import QAction, QActionGroup, QDesktopServices, QKeySequence
 from PySide6.QtWidgets import QApplication, QMenu, QMessageBox, QWidget
 
+from padtone_engine.core.log import LOG_FILE
 from padtone_engine.core.options import Dtype, Quantize
 from padtone_engine.export.saving import FIGURE_SUFFIXES
 from padtone_gui.common.files import ask_open, ask_prompt_file
 from padtone_gui.common.widgets import Field
 from padtone_gui.experiment.controller import Controller
-from padtone_gui.log import LOG_FILE
 from padtone_gui.shell.storage import StorageDialog
 from padtone_gui.strip.panel import SPAN_HELP
 
