@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import Enum, auto
 
 from PIL.Image import Image
 
@@ -35,12 +36,38 @@ class Result:
     attention: Attention | None = None  # if it was asked for
 
 
+class Phase(Enum):
+    """The kinds of stage that a program has to tell apart."""
+
+    DOWNLOADING = auto()
+    GENERATING = auto()
+    OTHER = auto()
+
+
 @dataclass(frozen=True)
 class Progress:
-    stage: str
+    stage: str  # for people to read; a program looks at `phase`
     # The share of the image or download that is done. None in a stage that reports only its start, such as loading.
     done: float | None = None
     is_warning: bool = False  # the stage is a problem that the work goes on in spite of
+    phase: Phase = Phase.OTHER
+
+    def __post_init__(self) -> None:
+        if self.stage == GENERATING:
+            object.__setattr__(self, "phase", Phase.GENERATING)
+
+    @classmethod
+    def generating(cls, done: float) -> "Progress":
+        return cls("Generating", done, phase=Phase.GENERATING)
+
+    @classmethod
+    def downloading(cls, total_bytes: int, done: float) -> "Progress":
+        return cls(f"Downloading {total_bytes / 1e9:.1f} GB", done, phase=Phase.DOWNLOADING)
+
+    @property
+    def is_interruptible(self) -> bool:
+        """Work stops only at a report. A load makes no more of them, and a download can stall between two."""
+        return self.done is not None and self.phase is not Phase.DOWNLOADING
 
 
 OnProgress = Callable[[Progress], None]

@@ -13,7 +13,7 @@ from padtone_engine.core.attention import Focus
 from padtone_engine.core.errors import ImageError
 from padtone_engine.core.options import Options
 from padtone_engine.core.request import Request
-from padtone_engine.core.result import GENERATING, OnProgress, Progress, Provenance, Result
+from padtone_engine.core.result import OnProgress, Progress, Provenance, Result
 from padtone_engine.generation.caching import shape_of
 from padtone_engine.generation.model_cache import ModelCache, ModelSpec
 from padtone_engine.models.checkpoints.checkpoint import open_checkpoint
@@ -62,7 +62,7 @@ def generate_images(
         spec, settings = jobs[places[0]].spec, jobs[places[0]].plan.settings
 
         def report(share: float, before: int = len(made), count: int = len(places)) -> None:
-            on_progress(Progress(GENERATING, (before + share * count) / len(jobs)))
+            on_progress(Progress.generating((before + share * count) / len(jobs)))
 
         with failures_explained(spec.device):
             loaded = models.get(spec, on_progress)

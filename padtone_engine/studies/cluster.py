@@ -19,7 +19,7 @@ import torch
 from padtone_engine.core.errors import PadtoneError
 from padtone_engine.core.options import Options
 from padtone_engine.core.request import Weights
-from padtone_engine.core.result import GENERATING, OnProgress, Progress, ignore
+from padtone_engine.core.result import OnProgress, Progress, ignore
 from padtone_engine.core.scorers import ScorerChoice, Sources
 from padtone_engine.measures.scorer import Features
 from padtone_engine.models.quiet import quieten_libraries
@@ -60,7 +60,7 @@ class ClusterPool(WorkerPool):
                         deliver(*future.result())
                     except KilledWorker:  # Dask has already tried it on several
                         deliver([job.failed("Every worker that tried this image died.") for job in task.jobs], {})
-                    on_progress(Progress(GENERATING, 0.0))
+                    on_progress(Progress.generating(0.0))
         finally:
             for future in running:
                 future.release()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from padtone_engine.core.options import MAX_SEED, Condition
 from padtone_engine.core.request import METHOD_VERSION, Settings, Weights
-from padtone_engine.core.result import GENERATING, OnProgress, Progress, ignore
+from padtone_engine.core.result import OnProgress, Phase, Progress, ignore
 from padtone_engine.core.scorers import ScorerChoice, choose_scorers
 from padtone_engine.generation.batching import task_size
 from padtone_engine.planning.study import Kind, Study, Variant, derived_seed
@@ -93,7 +93,7 @@ class StudyRun:
 
         def report(progress: Progress) -> None:
             done = (self._place + min((len(settled) + writer.delivered) / planned, 1)) / variants
-            on_progress(Progress(GENERATING, done) if progress.stage == GENERATING else progress)
+            on_progress(Progress.generating(done) if progress.phase is Phase.GENERATING else progress)
 
         if len(settled) < planned:
             writer.summarise()

@@ -12,7 +12,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition,
 
 from padtone_engine import Engine, Options, PadtoneError, reports, run_study
 from padtone_engine.core.resources import RESOURCES
-from padtone_engine.core.result import GENERATING
+from padtone_engine.core.result import Phase
 from padtone_engine.planning.study import derived_seed
 from padtone_engine.studies.pool import WorkerPool
 from padtone_engine.workspace import upkeep
@@ -88,7 +88,7 @@ def test_any_sequence_ends_with_a_fresh_workspaces_images_and_numbers(tiny, tmp_
             reports_so_far = count()
 
             def meddle(progress):
-                if progress.stage == GENERATING and next(reports_so_far) == after:
+                if progress.phase is Phase.GENERATING and next(reports_so_far) == after:
                     if changed is None:
                         raise KeyboardInterrupt
                     self.change(changed)

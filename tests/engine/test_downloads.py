@@ -9,7 +9,7 @@ import pytest
 from huggingface_hub import constants, file_download
 
 from padtone_engine import Options, PadtoneError, tokenize
-from padtone_engine.core.result import DOWNLOADING
+from padtone_engine.core.result import Phase
 from padtone_engine.models.checkpoints import hub as downloads
 from tests.support.commands import padtone
 from tests.support.hub import serving
@@ -91,7 +91,7 @@ def test_progress_only_grows_and_a_cancel_keeps_the_whole_files(hub, engine):
     shares = []
 
     def cancel_in_the_last_file(progress):
-        if progress.stage.startswith(DOWNLOADING):
+        if progress.phase is Phase.DOWNLOADING:
             shares.append(progress.done)
             if len(weights_fetched(hub)) == 3:
                 raise ZeroDivisionError

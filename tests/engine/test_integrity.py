@@ -7,7 +7,7 @@ from PIL import ImageOps
 
 from padtone_engine import Engine, Options, PadtoneError, Workspace, read_study, reports, run_study
 from padtone_engine.core.resources import RESOURCES
-from padtone_engine.core.result import GENERATING
+from padtone_engine.core.result import Phase
 from padtone_engine.generation.runs import Run
 from padtone_engine.studies.pool import WorkerPool
 from padtone_engine.studies.runner import StudyRun
@@ -35,7 +35,7 @@ def a_full_run(workspace):
 def once_generating(act, after=0.3):
     """An `on_progress` that acts once, part of the way through."""
     waiting = [act]
-    return lambda progress: progress.stage == GENERATING and progress.done > after and waiting and waiting.pop()()
+    return lambda progress: progress.phase is Phase.GENERATING and progress.done > after and waiting and waiting.pop()()
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from tqdm import tqdm
 
 from padtone_engine.core.errors import PadtoneError
-from padtone_engine.core.result import DOWNLOADING, OnProgress, Progress
+from padtone_engine.core.result import OnProgress, Progress
 
 HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _Answer = TypeVar("_Answer")
@@ -83,19 +83,18 @@ def download(files: Sequence[RemoteFile], on_progress: OnProgress) -> None:
 
     files = [file for file in files if not (file.repo.root / file.path).exists()]
     total, before = sum(file.size for file in files), 0
-    stage = f"{DOWNLOADING} {total / 1e9:.1f} GB"
     if files and total > (free := shutil.disk_usage(files[0].repo.root).free):
         raise _no_room(f"The download needs {total / 1e9:.1f} GB, and {free / 1e9:.1f} GB are free")
 
     def report(count: int) -> None:
         try:
-            on_progress(Progress(stage, (before + count) / max(total, 1)))
+            on_progress(Progress.downloading(total, (before + count) / max(total, 1)))
         except Exception as error:
             raise _Cancelled from error
 
     for file in files:
         hub_id, root = str(file.repo.hub_id), file.repo.root
-        on_progress(Progress(stage, before / max(total, 1)))
+        on_progress(Progress.downloading(total, before / max(total, 1)))
         _ask_hub(hub_id, partial(hf_hub_download, hub_id, file.path, revision=root.name, tqdm_class=_counter(report)))
         before += file.size
         # A process that was killed leaves its part of the file behind, and nothing would ever use it.
