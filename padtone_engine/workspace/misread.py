@@ -5,7 +5,8 @@ Their hashes carry a mark, so that only the images made from them lose their key
 
 import json
 import re
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Hashable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -31,14 +32,30 @@ def checkpoint_was_misread(path: Path) -> bool:
         return not np.array_equal(projection, np.eye(len(projection)))
 
 
-def lora_was_misread(keys: Collection[str]) -> bool:
-    """These lost their alphas or some of their layers."""
+def lora_was_misread(keys: Collection[str], alphas: Mapping[str, Hashable]) -> bool:
+    """These lost some of their layers or alphas, or gave one layer another's alpha."""
+    own = {key: alpha for key, alpha in alphas.items() if not re.match("lora_te|text_encoder", key)}
+    usual = Counter(own.values()).most_common(1)[0][0] if own else None
+    if _has([key for key, alpha in own.items() if alpha != usual], r"[._]attn[12][._]|^transformer\.proj_out"):
+        return True
     has_kohya_matrices = _has(keys, r"\.lora_down\.")
     if _has(keys, r"^(transformer|unet)\..*\.alpha$"):
         return has_kohya_matrices or _has(keys, r"\.attn1\.|\.attn2\.")
     if _has(keys, r"^(transformer\.|lora_transformer_)"):
         return has_kohya_matrices and _has(keys, r"^(?!transformer\.|lora_transformer_|lora_te1_)")
     return has_kohya_matrices and _has(keys, "(double|single)_blocks") and _has(keys, r"^(?!.*_blocks|.*text_model)")
+
+
+def stored_alphas(path: Path) -> dict[str, bytes]:
+    """As bytes, since numpy reads no bfloat16 and the window's process has no torch."""
+    with path.open("rb") as file:
+        header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+        data, alphas = file.tell(), {}
+        for key in (key for key in header if key.endswith(".alpha")):
+            start, stop = header[key]["data_offsets"]
+            file.seek(data + start)
+            alphas[key] = file.read(stop - start)
+    return alphas
 
 
 def peft_scales_file(weights: Path) -> Path | None:
@@ -65,7 +82,7 @@ def _judge(path: Path, *, is_lora: bool) -> bool:
             return checkpoint_was_misread(path)
         path = next(path.glob("*.safetensors"), path)
         with safe_open(path, "numpy") as file:
-            return lora_was_misread(file.keys()) or peft_scales_file(path) is not None
+            return lora_was_misread(file.keys(), stored_alphas(path)) or peft_scales_file(path) is not None
     except (OSError, SafetensorError, ValueError, TypeError):
         return False
 

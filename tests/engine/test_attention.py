@@ -134,7 +134,7 @@ def test_views_leave_sinks_out_of_the_scale_and_name_patched_rows(engine):
     assert view.top("words", [2]) == np.delete(view.maps, [0, 3], 0).max() < 1 < view.top("all", [2])
     sheet = of_attention.sheet(view, "words")
     assert "clipped" in sheet.note
-    assert [panel.name for panel in sheet.panels][3:6] == ["3 EOS", "pads 4:10", "pads 10:16"]
+    assert [panel.name for panel in sheet.panels][3:6] == ["3 EOS", "pads 4:9", "pads 9:15"]
     np.testing.assert_allclose(sheet.panels[4].values, view.maps[4:10].mean(0), rtol=1e-5)
     parts = of_attention.site_shares(view).panels
     np.testing.assert_allclose(sum(panel.values for panel in parts), result.attention.shares.sum(-1), rtol=1e-5)

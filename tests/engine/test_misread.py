@@ -1,6 +1,7 @@
 """What 0.2.1 stored wrongly is withdrawn or corrected, and all else keeps its key."""
 
 import hashlib
+import json
 import shutil
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from padtone_engine import Engine, Options, Workspace, reports, run_study
 from padtone_engine.models.checkpoints import checkpoint, lora_files
 from padtone_engine.models.checkpoints.checkpoint import open_checkpoint
 from padtone_engine.models.checkpoints.lora_files import find_lora
+from padtone_engine.workspace.misread import was_misread
 from tests.support import lora_formats
 from tests.support import original_formats as original
 from tests.support.replicas import stock_pipeline
@@ -50,6 +52,16 @@ def test_loras_that_loaded_whole_keep_their_hashes(replica, tmp_path, name, writ
     assert find_lora(str(file))[0].digest == hashlib.sha256(file.read_bytes()).hexdigest()
 
 
+@pytest.mark.parametrize(("changed", "is_kept"), [("attn2_to_v", False), ("resnets", True), ("lora_te", True)])
+def test_a_lora_whose_attention_layers_differ_in_alpha_gets_a_new_hash(replica, tmp_path, changed, is_kept):
+    lora_formats.kohya(lora := lora_formats.Lora(stock_pipeline(replica("sd-1.5"))))
+    for key in (key for key in lora.tensors if key.endswith(".alpha")):
+        lora.tensors[key] = torch.tensor(2 if changed in key else 1, dtype=torch.bfloat16)
+    file = lora_formats.save(lora, tmp_path / "lora.safetensors")
+    assert (find_lora(str(file))[0].digest == hashlib.sha256(file.read_bytes()).hexdigest()) == is_kept
+    assert was_misread("sd-1.5", json.dumps([f"{file}:1.0"])) != is_kept
+
+
 @pytest.mark.parametrize("misread", ["model", "lora"])
 def test_images_of_a_misread_file_are_never_served_again(replica, tmp_path, monkeypatch, misread):
     pipe, folder = stock_pipeline(replica("flux-schnell")), tmp_path / "workspace"
@@ -64,7 +76,7 @@ def test_images_of_a_misread_file_are_never_served_again(replica, tmp_path, monk
     study = small_study(prompts=PROMPTS[:2], seeds=1, conditions=[], scorer="none")
     with monkeypatch.context() as earlier:
         earlier.setattr(checkpoint, "checkpoint_was_misread", lambda _: False)
-        earlier.setattr(lora_files, "lora_was_misread", lambda _: False)
+        earlier.setattr(lora_files, "lora_was_misread", lambda *_: False)
         for name, settings in (("right", right), ("wrong", wrong)):
             Engine(folder).generate(Options(prompt="a cat", **settings))
             run_study(study.model_validate(study.model_dump() | settings | {"name": name}), folder)

@@ -213,6 +213,9 @@ def comfy_tensors(pipe):
     kind, eight = type(pipe).__name__, torch.float8_e4m3fn
     if hasattr(pipe, "unet"):
         tensors = {name: tensor for name, tensor in publisher_tensors(pipe).items() if "." in name}
+        # Its earlier versions also saved a projection for CLIP-L, which these models do not use.
+        clip = "conditioner.embedders.0" if "XL" in kind else "cond_stage_model"
+        tensors |= {f"{clip}.text_projection": torch.eye(16), f"{clip}.logit_scale": torch.tensor(4.6)}
         return under("", without("model_ema.decay", tensors), torch.float16)
     tensors = under("model.diffusion_model.", denoiser_tensors(pipe.transformer), eight)
     tensors |= under("first_stage_model." if "Diffusion3" in kind else "vae.", vae_tensors(pipe.vae))

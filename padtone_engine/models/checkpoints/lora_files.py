@@ -5,7 +5,7 @@ import json
 import math
 import re
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -21,7 +21,7 @@ from padtone_engine.core.options import parse_lora
 from padtone_engine.models.checkpoints.fingerprint import FileStamp, digest, stamp
 from padtone_engine.models.checkpoints.single_file import read_shapes
 from padtone_engine.workspace.files import typed_path
-from padtone_engine.workspace.misread import lora_was_misread, peft_scales_file
+from padtone_engine.workspace.misread import lora_was_misread, peft_scales_file, stored_alphas
 
 # What follows a layer's name, for each of its tensors.
 _ROLES = {
@@ -113,9 +113,15 @@ def find_lora(text: str) -> tuple[LoraFile, float]:
 def _digest(lora: LoraFile) -> str:
     """A file that cannot be loaded has no hash, and so is never given a stored image."""
     marks = [digest(file) for file in lora.stamps]
-    keys = read_shapes(lora.path) if lora.path.suffix == ".safetensors" else _tensors(lora.path)
+    keys: Collection[str]
+    alphas: Mapping[str, Hashable]
+    if lora.path.suffix == ".safetensors":
+        keys, alphas = read_shapes(lora.path), stored_alphas(lora.path)
+    else:
+        keys = tensors = _tensors(lora.path)
+        alphas = {key: str(tensor) for key, tensor in tensors.items() if key.endswith(".alpha")}
     _sorted_into_layers(lora.path, keys)
-    if lora_was_misread(keys):
+    if lora_was_misread(keys, alphas):
         marks.append("read whole")
     return marks[0] if len(marks) == 1 else hashlib.sha256(" ".join(marks).encode()).hexdigest()
 

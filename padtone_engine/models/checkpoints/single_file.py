@@ -68,9 +68,11 @@ def tensors_of_networks(path: Path, shapes: Shapes, parts: dict[str, str]) -> di
     """
     if any(sign in name for name in shapes for sign in _QUANTISED):
         raise PadtoneError(f"{path.name} is quantised with scales, which Padtone does not load. Use the plain file.")
-    for key, shape in shapes.items():
-        is_known = any(prefix.match(key) for prefix in (_FIRST_CLIP, _SECOND_CLIP, _T5, _QWEN))
-        if _ANY_ENCODER.match(key) and len(shape) > 1 and not is_known:  # the base's would silently take its place
+    encoders = {key: match[0] for key in shapes if (match := _ANY_ENCODER.match(key))}
+    layouts = (_FIRST_CLIP, _SECOND_CLIP, _T5, _QWEN)
+    known = {encoder for key, encoder in encoders.items() if any(layout.match(key) for layout in layouts)}
+    for key, encoder in encoders.items():
+        if encoder not in known and len(shapes[key]) > 1:  # the base's would silently take its place
             raise PadtoneError(f"{path.name} holds a text encoder in a layout that Padtone does not know: {key:.120}.")
 
     def under(prefix: re.Pattern[str]) -> dict[str, str]:
