@@ -86,6 +86,10 @@ class Tokens(Frozen):
     swaps: "tuple[Tokens, ...]" = ()  # the other prompts that give rows, cut to the same lengths
 
     @property
+    def masks_pads(self) -> bool:
+        return any(lane.pads_masked for lane in self.lanes)
+
+    @property
     def rows(self) -> int:
         """How many the denoiser sees."""
         return self.lanes[-1].first_row + len(self.lanes[-1].ids)

@@ -1,4 +1,4 @@
-"""Makes planned images on a loaded model, running whatever they share only once."""
+"""A layer over the plain method that batches runs, and computes whatever they share only once."""
 
 import time
 from collections.abc import Callable, Hashable, Sequence
@@ -6,35 +6,28 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import chain
 from operator import attrgetter
-from typing import NamedTuple
 
 import torch
 from PIL.Image import Image
 
-from padtone_engine.core.attention import Attention, Focus
-from padtone_engine.core.errors import ImageError, PadtoneError
+from padtone_engine.core.attention import Focus
+from padtone_engine.core.errors import ImageError
 from padtone_engine.core.request import Settings
-from padtone_engine.generation.denoising import Call
-from padtone_engine.generation.runs import Run, decode
-from padtone_engine.generation.streams import BlockPatch, Branch, Stream, Trunk
+from padtone_engine.generation.cached_runs import CachedRun, PatchedRun, UntouchedRun
+from padtone_engine.generation.denoising import denoise
+from padtone_engine.generation.runs import Output, Run, decode
+from padtone_engine.generation.shortcuts import shortcuts
 from padtone_engine.generation.texts import Encoded, Texts
 from padtone_engine.models.adapter import Adapter
 from padtone_engine.models.checkpoints.checkpoint import Checkpoint
 from padtone_engine.planning.plan import Plan
 from padtone_engine.sites.capture import Recorder
-from padtone_engine.sites.patch import RowCopy
+from padtone_engine.sites.patch import BlockPatch, RowCopy, in_blocks
 
-_MAX_TRUNKS = 64
+_MAX_KEPT_RUNS = 64
 _PREVIEW_SECONDS = 0.7
 _MAX_PREVIEW_SHARE = 0.03  # of the time
 Report = Callable[[float], None]
-
-
-class Sampled(NamedTuple):
-    image: Image
-    blanked: bool
-    attention: Attention | None
-    batch: int
 
 
 @dataclass(frozen=True)
@@ -42,7 +35,7 @@ class Execution:
     """How to run. None of it changes an image beyond rounding."""
 
     batch: int = 1
-    fast: bool = False  # see `products`
+    fast: bool = False  # matrix products go through oneDNN
     decoded_together: int = 1
     remembers: bool = True  # keep untouched runs for later requests
     focus: Focus | None = None  # capture attention
@@ -59,203 +52,163 @@ class CachingExecutor:
 
     def __init__(self, model: Adapter, checkpoint: Checkpoint, budget: int) -> None:
         self.model, self.profile, self.budget = model, checkpoint.profile, budget
-        self.sites = cache(model.blocks)
+        self.blocks = cache(model.blocks)
         self.texts = Texts(model, checkpoint)
-        self.trunks: dict[Hashable, Trunk] = {}  # least recently used first
+        self.kept: dict[Hashable, UntouchedRun] = {}  # least recently used first
 
     @torch.no_grad()
     def generate(
-        self, plans: Sequence[Plan], report: Report, way: Execution = Execution()
-    ) -> list[Sampled | ImageError]:
+        self, plans: Sequence[Plan], report: Report, execution: Execution = Execution()
+    ) -> list[Output | ImageError]:
         """The plans have one shape. `report` gets the share done before every block, and may raise."""
-        group = _Group(self, plans, report, way)
+        group = _Group(self, plans, report, execution)
         try:
-            return group.sample()
+            return group.generate()
         finally:  # even half-done runs are worth keeping
-            for key, trunk in group.trunks.items():
-                trunk.recorder = None
-                if trunk.is_whole and key not in group.passing:
-                    self.trunks[key] = trunk
+            for run, recorder in group.recorders.items():
+                run.hooks.remove(recorder.hook)
+            for key, run in group.untouched.items():
+                if run.donor.keeps_every_call and key not in group.not_to_keep:
+                    self.kept[key] = run
             self._trim()
 
     def _trim(self) -> None:
         """Block outputs go first: they save part of a call, where a donor saves a whole run."""
-        excess = sum(trunk.bytes_when_done for trunk in self.trunks.values()) - self.budget
-        for trunk in self.trunks.values():
+        excess = sum(run.bytes_when_done for run in self.kept.values()) - self.budget
+        for run in self.kept.values():
             if excess > 0:
-                excess -= trunk.bytes_when_done
-                trunk.forget_outputs()
-                excess += trunk.bytes_when_done
-        while excess > 0 or len(self.trunks) > _MAX_TRUNKS:
-            excess -= self.trunks.pop(next(iter(self.trunks))).bytes_when_done
+                excess -= run.bytes_when_done
+                run.forget_outputs()
+                excess += run.bytes_when_done
+        while excess > 0 or len(self.kept) > _MAX_KEPT_RUNS:
+            excess -= self.kept.pop(next(iter(self.kept))).bytes_when_done
 
 
 class _Group:
-    def __init__(self, sampler: CachingExecutor, plans: Sequence[Plan], report: Report, way: Execution) -> None:
-        self._sampler, self._plans, self._report, self._way = sampler, plans, report, way
-        self.trunks: dict[Hashable, Trunk] = {}
-        self.passing: set[Hashable] = set()  # the keys of trunks that are not to be kept
-        self._calls_needed: dict[Stream, int] = {}
+    """The runs of one request for several images."""
+
+    def __init__(self, executor: CachingExecutor, plans: Sequence[Plan], report: Report, execution: Execution) -> None:
+        self._executor, self._plans, self._report, self._execution = executor, plans, report, execution
+        self.untouched: dict[Hashable, UntouchedRun] = {}
+        self.not_to_keep: set[Hashable] = set()
+        self.recorders: dict[CachedRun, Recorder] = {}
+        self._calls_needed: dict[CachedRun, int] = {}
         self._done, self._preview_due = 0.0, time.monotonic() + _PREVIEW_SECONDS
 
-    def sample(self) -> list[Sampled | ImageError]:
-        plans, texts = self._plans, self._sampler.texts
-        if self._way.focus:
-            self._check(self._way.focus)
+    def generate(self) -> list[Output | ImageError]:
+        plans, texts = self._plans, self._executor.texts
         bases = [texts.base(plan, self._tick) for plan in plans]
-        inner = [
-            [part for part in plan.patch.parts if part.level == "diffusion"] if plan.patch else [] for plan in plans
-        ]
-        donors = [
-            [
-                texts.full(plan.tokens) if part.direction == "keep" else texts.stand_in(plan, part, self._tick)
-                for part in parts
-            ]
-            for plan, parts in zip(plans, inner, strict=True)
-        ]
-        self._donor_keys = {
-            self._key(plan, text) for plan, own in zip(plans, donors, strict=True) for text in own if text
+        donors = [[texts.donor(plan, patch, self._tick) for patch in in_blocks(plan.patches)] for plan in plans]
+        self._share_budget(bases, donors)
+        shown = [self._shown_run(*each) for each in zip(plans, bases, donors, strict=True)]
+        self._denoise(shown[0])
+        distinct, size = list(dict.fromkeys(shown)), self._execution.decoded_together
+        batches = (decode(distinct[start : start + size]) for start in range(0, len(distinct), size))
+        outputs = {
+            run: run.output_from(pixels, self.recorders.get(run), max(self._execution.batch, run.largest_batch))
+            for run, pixels in zip(distinct, chain.from_iterable(batches), strict=True)
         }
-        self._shown_keys = {
-            self._key(plan, base) for plan, base, parts in zip(plans, bases, inner, strict=True) if not parts
-        }
-        running_bases = {  # shown, or resumed from
-            self._key(plan, base)
-            for plan, base, parts in zip(plans, bases, inner, strict=True)
-            if all(part.during and part.during[0] for part in parts)
-        }
-        # What is remembered and what is being made must fit together.
-        self._budget_each = self._sampler.budget // max(len(self._donor_keys | running_bases), 1)
+        return [outputs[run] for run in shown]
 
-        streams: list[Stream] = []
-        for plan, base, parts, own in zip(plans, bases, inner, donors, strict=True):
-            patches = [
-                BlockPatch(
-                    RowCopy(part.rows, plan.tokens, self._sampler.model),
-                    range(*part.blocks or ()),
-                    range(*part.during or ()),
-                    self._trunk(plan, donor) if donor else None,
-                    hides=part.fill == "mask",
-                )
-                for part, donor in zip(parts, own, strict=True)
-            ]
-            stream = self._branch(plan, base, patches) if patches else self._trunk(plan, base)
-            self._need(stream, len(stream.run.steps))
-            if self._way.focus:
-                factor = self._sampler.model.pipeline.vae_scale_factor
-                grid = plan.settings.height // factor, plan.settings.width // factor
-                stream.recorder = Recorder(self._way.focus, self._sampler.profile.blocks, stream.run.steps, grid)
-            streams.append(stream)
-        self._denoise(streams[0])
-        shown, size = list(dict.fromkeys(streams)), self._way.decoded_together
-        batches = (
-            decode([stream.run for stream in shown[start : start + size]]) for start in range(0, len(shown), size)
-        )
-        finished = {
-            stream: _finish(stream, pixels, self._way.batch)
-            for stream, pixels in zip(shown, chain.from_iterable(batches), strict=True)
-        }
-        return [finished[stream] for stream in streams]
+    def _share_budget(self, bases: list[Encoded], donors: list[list[Encoded | None]]) -> None:
+        """What is remembered and what is being made must fit together."""
+        self._donor_keys, self._shown_keys, resumed = set[Hashable](), set[Hashable](), set[Hashable]()
+        for plan, base, texts in zip(self._plans, bases, donors, strict=True):
+            self._donor_keys.update(_key(plan, text) for text in texts if text)
+            if not texts:
+                self._shown_keys.add(_key(plan, base))
+            elif all(patch.during and patch.during[0] for patch in in_blocks(plan.patches)):
+                resumed.add(_key(plan, base))
+        self._budget_each = self._executor.budget // max(len(self._donor_keys | self._shown_keys | resumed), 1)
 
-    def _trunk(self, plan: Plan, encoded: Encoded) -> Trunk:
-        key, sampler = self._key(plan, encoded), self._sampler
-        if key not in self.trunks:
-            kept = sampler.trunks.pop(key, None)
-            remembers = self._way.remembers and not encoded.is_patched
-            if kept is None or (self._way.focus and key in self._shown_keys):  # capture needs every call
-                kept = Trunk(
-                    self._new_run(plan),
-                    encoded.text,
-                    self._budget_each * remembers,
-                    is_static=sampler.profile.cross_attention,
+    def _shown_run(self, plan: Plan, base: Encoded, donors: list[Encoded | None]) -> CachedRun:
+        run = self._patched_run(plan, base, donors) if donors else self._untouched_run(plan, base)
+        self._need(run, len(run.steps))
+        if self._execution.focus and run not in self.recorders:
+            self.recorders[run] = run.record(self._execution.focus)
+        return run
+
+    def _untouched_run(self, plan: Plan, encoded: Encoded) -> UntouchedRun:
+        key = _key(plan, encoded)
+        if key not in self.untouched:
+            run = self._executor.kept.pop(key, None)
+            remembers = self._execution.remembers and not encoded.is_patched
+            if run is None or (self._execution.focus and key in self._shown_keys):  # capture needs every call
+                run = UntouchedRun(
+                    *self._start(plan, encoded),
+                    budget=self._budget_each if remembers else 0,
                     is_donor=remembers or key in self._donor_keys,
                 )
-                self.passing |= set() if remembers else {key}
-            self.trunks[key] = kept
-        return self.trunks[key]
+                if not remembers:
+                    self.not_to_keep.add(key)
+            self.untouched[key] = run
+        return self.untouched[key]
 
-    def _branch(self, plan: Plan, base: Encoded, patches: list[BlockPatch]) -> Branch:
-        branch = Branch(self._new_run(plan), base.text, patches)
-        for patch in patches:
-            if patch.donor:
+    def _patched_run(self, plan: Plan, base: Encoded, donors: list[Encoded | None]) -> PatchedRun:
+        patches = []
+        for patch, text in zip(in_blocks(plan.patches), donors, strict=True):
+            source = self._untouched_run(plan, text) if text else None
+            copy = RowCopy(patch.rows, plan.tokens, self._executor.model)
+            block_patch = BlockPatch(patch, copy, source.donor if source else None)
+            patches.append((block_patch, source))
+            if source:
                 self._need(
-                    patch.donor, 1 if patch.donor.is_static else sum(s < patch.during.stop for s in branch.run.steps)
+                    source, sum(step < block_patch.steps.stop for step in source.steps) if source.is_joint else 1
                 )
-        if not self._way.focus:
-            branch.base = self._trunk(plan, base)
-            self._need(branch.base, branch.first_call)
-        return branch
+        run = PatchedRun(*self._start(plan, base), patches=patches)
+        if not self._execution.focus:
+            run.base = self._untouched_run(plan, base)
+            self._need(run.base, run.first_call)
+        return run
 
-    def _denoise(self, previewed: Stream) -> None:
+    def _denoise(self, previewed: CachedRun) -> None:
         needed = self._calls_needed
-        share = 1 / (sum(max(calls - stream.run.calls_done, 0) for stream, calls in needed.items()) or 1)
+        share = 1 / (sum(max(calls - run.calls_done, 0) for run, calls in needed.items()) or 1)
         for call in range(max(needed.values())):
-            due = [stream for stream, calls in needed.items() if stream.run.calls_done == call < calls]
+            due = [run for run, calls in needed.items() if run.calls_done == call < calls]
             # Donors go first, and apart, so that the others' batches do not depend on which donors were kept.
-            self._call_in_batches([stream for stream in due if isinstance(stream, Trunk)], previewed, share)
+            self._call_in_batches([run for run in due if isinstance(run, UntouchedRun)], previewed, share)
             running = []
-            for branch in (stream for stream in due if isinstance(stream, Branch)):
-                if branch.base and call < branch.first_call:
-                    branch.run.model_input()  # some schedulers insist
-                    branch.advance(branch.base.run.predictions[call])
+            for run in (run for run in due if isinstance(run, PatchedRun)):
+                if run.base and call < run.first_call:
+                    run.model_input()  # some schedulers insist
+                    run.advance(run.base.predictions[call])
                     self._done += share
                 else:
-                    running.append(branch)
+                    running.append(run)
             # A batch skips only the blocks that all of it can skip.
             self._call_in_batches(sorted(running, key=attrgetter("blocks_in_common")), previewed, share)
 
-    def _call_in_batches(self, streams: Sequence[Stream], previewed: Stream, share: float) -> None:
-        sampler, way = self._sampler, self._way
-        sites, is_joint = sampler.sites(self._plans[0].tokens.rows), not sampler.profile.cross_attention
-        for start in range(0, len(streams), way.batch):
-            batch = streams[start : start + way.batch]
-            Call(sampler.model, sites, batch, self._tick, is_joint=is_joint, fast=way.fast).make()
+    def _call_in_batches(self, runs: Sequence[CachedRun], previewed: CachedRun, share: float) -> None:
+        blocks, execution = self._executor.blocks(self._plans[0].tokens.rows), self._execution
+        for start in range(0, len(runs), execution.batch):
+            batch = runs[start : start + execution.batch]
+            denoise(batch, blocks, self._tick, fast=execution.fast, shortcuts=shortcuts(batch, blocks))
             self._done += len(batch) * share
-            for stream in batch:
-                stream.largest_batch = max(stream.largest_batch, way.batch)
-            if previewed in batch and previewed.run.calls_done < len(previewed.run.steps):
-                self._preview(previewed.run)
+            for run in batch:
+                run.largest_batch = max(run.largest_batch, execution.batch)
+            if previewed in batch and previewed.calls_done < len(previewed.steps):
+                self._preview(previewed)
 
     def _preview(self, run: Run) -> None:
         """A checkpoint with a safety checker shows nothing that the checker has not seen."""
-        if (
-            self._way.on_preview
-            and time.monotonic() >= self._preview_due
-            and "safety_checker" not in run.model.networks
-        ):
+        show = self._execution.on_preview
+        if show and time.monotonic() >= self._preview_due and "safety_checker" not in run.model.networks:
             started = time.monotonic()
-            self._way.on_preview(run.preview())
+            show(run.preview())
             self._preview_due = started + max(_PREVIEW_SECONDS, (time.monotonic() - started) / _MAX_PREVIEW_SHARE)
 
-    def _check(self, focus: Focus) -> None:
-        profile, steps = self._sampler.profile, self._plans[0].settings.steps
-        if focus.flow == "text-to-image" and profile.cross_attention:
-            raise PadtoneError("In this model the text never attends to the image, so it has no text-to-image maps.")
-        if (focus.block or 0) >= profile.blocks:
-            raise PadtoneError(f"There is no block {focus.block}: there are {profile.blocks}, from 0.")
-        if focus.steps and not focus.steps[0] < focus.steps[1] <= steps:
-            raise PadtoneError(f"There is no step {focus.steps[1] - 1}: there are {steps}, from 0.")
+    def _start(self, plan: Plan, encoded: Encoded) -> tuple[object, ...]:
+        """The arguments of a `Run`."""
+        executor = self._executor
+        return executor.model, executor.profile, plan, encoded, executor.texts.negative(plan)
 
-    def _new_run(self, plan: Plan) -> Run:
-        return Run(self._sampler.model, plan.settings, self._sampler.texts.negative(plan))
-
-    def _need(self, stream: Stream, calls: int) -> None:
-        self._calls_needed[stream] = max(calls, self._calls_needed.get(stream, 0))
+    def _need(self, run: CachedRun, calls: int) -> None:
+        self._calls_needed[run] = max(calls, self._calls_needed.get(run, 0))
 
     def _tick(self) -> None:
         self._report(min(self._done, 1.0))
 
-    @staticmethod
-    def _key(plan: Plan, encoded: Encoded) -> Hashable:
-        return shape_of(plan.settings), plan.settings.seed, encoded.key
 
-
-def _finish(stream: Stream, pixels: torch.Tensor, batch: int) -> Sampled | ImageError:
-    try:
-        return Sampled(
-            *stream.run.image(pixels),
-            stream.recorder.finish() if stream.recorder else None,
-            max(batch, stream.largest_batch),
-        )
-    except ImageError as error:
-        return error
+def _key(plan: Plan, encoded: Encoded) -> Hashable:
+    return shape_of(plan.settings), plan.settings.seed, encoded.key

@@ -5,13 +5,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from PIL.Image import Image
+from torch import Tensor
 
 from padtone_engine.core.attention import Focus
-from padtone_engine.core.errors import ImageError
+from padtone_engine.core.errors import ImageError, PadtoneError
 from padtone_engine.core.options import Options
 from padtone_engine.core.result import OnProgress, Result, ignore
 from padtone_engine.generation.image_jobs import ImageJob, generate_images
 from padtone_engine.generation.model_cache import ModelCache
+from padtone_engine.generation.states import read_states
+from padtone_engine.sites.plugins import EditFunction, passed_edit
 from padtone_engine.workspace.store import Workspace
 
 
@@ -22,12 +25,40 @@ class Engine:
         self.workspace = Workspace(workspace)
         self.models = models or ModelCache()
 
-    def generate(self, options: Options, on_progress: OnProgress = ignore, *, attention: Focus | None = None) -> Result:
-        """`on_progress` is called before every block. What it raises cancels the image and is passed on."""
-        (outcome,) = self.generate_together([options], on_progress, attention=attention)
+    def generate(
+        self,
+        options: Options,
+        on_progress: OnProgress = ignore,
+        *,
+        attention: Focus | None = None,
+        edit: EditFunction | None = None,
+        store: bool = True,
+    ) -> Result:
+        """`on_progress` is called before every block. What it raises cancels the image and is passed on.
+
+        With `edit`, or without `store`, the whole run is computed, and no cache or workspace is read or written.
+        """
+        if edit or not store:
+            job = _job(options, on_progress, edit)
+            (outcome,) = generate_images([job], self.models, on_progress, focus=attention, plainly=True)
+        else:
+            (outcome,) = self.generate_together([options], on_progress, attention=attention)
         if isinstance(outcome, ImageError):
             raise outcome
         return outcome
+
+    def states(
+        self,
+        options: Options,
+        on_progress: OnProgress = ignore,
+        *,
+        span: str = "all",
+        at_step: int | None = None,
+        at_block: int | None = None,
+        edit: EditFunction | None = None,
+    ) -> dict[str, Tensor]:
+        """`states[step, block, row, feature]`, and each lane's `encoder.NAME[layer, row, feature]`."""
+        return read_states(_job(options, on_progress, edit), self.models, on_progress, span, at_step, at_block)
 
     def generate_together(
         self,
@@ -68,3 +99,9 @@ class Engine:
         ordered = [outcomes[place] for place in range(len(jobs))]
         self.workspace.add(*(outcome for outcome in ordered if isinstance(outcome, Result)))
         return ordered
+
+
+def _job(options: Options, on_progress: OnProgress, edit: EditFunction | None) -> ImageJob:
+    if edit and options.edit:
+        raise PadtoneError("Give an edit by name in the options or as a function, not both.")
+    return ImageJob.of(options, on_progress, passed_edit(edit) if edit else None)

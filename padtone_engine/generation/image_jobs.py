@@ -4,9 +4,10 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from importlib.metadata import version
 
+import torch
 from PIL.Image import Image
 
 from padtone_engine.core.attention import Focus
@@ -14,12 +15,17 @@ from padtone_engine.core.errors import ImageError
 from padtone_engine.core.options import Options
 from padtone_engine.core.request import Request
 from padtone_engine.core.result import OnProgress, Progress, Provenance, Result
-from padtone_engine.generation.caching import shape_of
-from padtone_engine.generation.model_cache import ModelCache, ModelSpec
+from padtone_engine.generation.caching import Report, shape_of
+from padtone_engine.generation.model_cache import LoadedModel, ModelCache, ModelSpec
+from padtone_engine.generation.plain import PlainExecutor
+from padtone_engine.generation.runs import Output, decode
+from padtone_engine.models.adapter import Adapter
 from padtone_engine.models.checkpoints.checkpoint import open_checkpoint
 from padtone_engine.models.devices import failures_explained, hardware_name
 from padtone_engine.planning.plan import Plan
 from padtone_engine.prompts.sets import Averaged
+from padtone_engine.sites.edits import editing
+from padtone_engine.sites.plugins import Edit, find_edit
 
 
 @dataclass(frozen=True)
@@ -27,22 +33,30 @@ class ImageJob:
     options: Options
     plan: Plan
     spec: ModelSpec
-    request: Request
+    edit: Edit | None = None
 
     @classmethod
-    def of(cls, options: Options, on_progress: OnProgress) -> "ImageJob":
+    def of(cls, options: Options, on_progress: OnProgress, edit: Edit | None = None) -> "ImageJob":
         """This downloads the model if it is not here, but only for options that can run."""
         checkpoint = open_checkpoint(options.model)
         checkpoint.plan(options)
-        return cls.with_model(ModelSpec.resolve(checkpoint, options, on_progress), options)
+        edit = edit or find_edit(options.edit)
+        return cls.with_model(ModelSpec.resolve(checkpoint, options, on_progress), options, edit=edit)
 
     @classmethod
-    def with_model(cls, spec: ModelSpec, options: Options, averaged: Averaged | None = None) -> "ImageJob":
+    def with_model(
+        cls, spec: ModelSpec, options: Options, averaged: Averaged | None = None, edit: Edit | None = None
+    ) -> "ImageJob":
         plan = spec.checkpoint.plan(options, averaged)
         # Recorded paths must mean the same from any working directory.
         loras = [f"{file.path}:{scale}" for file, (_, scale) in zip(spec.loras, spec.weights.loras, strict=True)]
-        options = options.model_copy(update={"model": spec.checkpoint.name, "lora": tuple(loras)})
-        return cls(options, plan, spec, Request(weights=spec.weights, settings=plan.settings, patch=plan.patch))
+        recorded = {"model": spec.checkpoint.name, "lora": tuple(loras), "edit": edit.code.name if edit else None}
+        return cls(options.model_copy(update=recorded), plan, spec, edit)
+
+    @cached_property
+    def request(self) -> Request:
+        plan, edit = self.plan, self.edit.code if self.edit else None
+        return Request(weights=self.spec.weights, settings=plan.settings, patch=plan.patch, edit=edit)
 
 
 def generate_images(
@@ -51,58 +65,61 @@ def generate_images(
     on_progress: OnProgress,
     *,
     focus: Focus | None = None,
+    plainly: bool = False,
     remembers: bool = True,
     on_preview: Callable[[Options, Image], None] | None = None,
 ) -> list[Result | ImageError]:
+    """An edited image always runs plainly, so that its edit sees every step and block, and no other image sees it."""
     groups: dict[object, list[int]] = {}
     for place, job in enumerate(jobs):
-        groups.setdefault((job.request.weights, shape_of(job.plan.settings)), []).append(place)
-    made: dict[int, Result | ImageError] = {}
+        shared = job.request.weights, shape_of(job.plan.settings)
+        groups.setdefault(place if plainly or job.edit else shared, []).append(place)
+    results: dict[int, Result | ImageError] = {}
     for places in groups.values():
-        spec, settings = jobs[places[0]].spec, jobs[places[0]].plan.settings
+        first = jobs[places[0]]
 
-        def report(share: float, before: int = len(made), count: int = len(places)) -> None:
+        def report(share: float, before: int = len(results), count: int = len(places)) -> None:
             on_progress(Progress.generating((before + share * count) / len(jobs)))
 
-        with failures_explained(spec.device):
-            loaded = models.get(spec, on_progress)
-            execution = loaded.batching.execution(settings, len(places))
+        with failures_explained(first.spec.device):
+            loaded = models.get(first.spec, on_progress)
+            execution = loaded.batching.execution(first.plan.settings, len(places))
             started = time.perf_counter()
-            outcomes = loaded.executor.generate(
-                [jobs[place].plan for place in places],
-                report,
-                replace(
-                    execution,
-                    remembers=remembers,
-                    focus=focus,
-                    on_preview=on_preview and partial(on_preview, jobs[places[0]].options),
-                ),
-            )
+            if plainly or first.edit:
+                outputs = [_generate_plainly(first, loaded.model, report, focus, fast=execution.fast)]
+            else:
+                show = on_preview and partial(on_preview, first.options)
+                execution = replace(execution, remembers=remembers, focus=focus, on_preview=show)
+                outputs = loaded.executor.generate([jobs[place].plan for place in places], report, execution)
         seconds = (time.perf_counter() - started) / len(places)
         loaded.check_unchanged()
-        for place, outcome in zip(places, outcomes, strict=True):
-            if isinstance(outcome, ImageError):
-                made[place] = outcome
-                continue
-            provenance = Provenance(
-                created=datetime.now(UTC).isoformat(timespec="seconds"),
-                seconds=seconds,
-                hardware=hardware_name(spec.device),
-                placement=str(loaded.placement),
-                versions=_versions(),
-                blanked=outcome.blanked,
-                batch=outcome.batch,
-            )
-            job = jobs[place]
-            made[place] = Result(
-                job.options,
-                job.request,
-                job.plan.tokens,
-                outcome.image,
-                provenance,
-                attention=outcome.attention,
-            )
-    return [made[place] for place in range(len(jobs))]
+        for place, output in zip(places, outputs, strict=True):
+            results[place] = output if isinstance(output, ImageError) else _result(jobs[place], output, loaded, seconds)
+    return [results[place] for place in range(len(jobs))]
+
+
+@torch.no_grad()
+def _generate_plainly(
+    job: ImageJob, model: Adapter, report: Report, focus: Focus | None, *, fast: bool
+) -> Output | ImageError:
+    executor = PlainExecutor(model, job.spec.checkpoint, job.plan, report)
+    recorder = executor.base.record(focus) if focus else None
+    with editing(job.edit, job.plan.settings.seed, model.device) as hooks:
+        run = executor.run(hooks, fast=fast)
+    return run.output_from(decode([run])[0], recorder, batch=1)
+
+
+def _result(job: ImageJob, output: Output, loaded: LoadedModel, seconds: float) -> Result:
+    provenance = Provenance(
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        seconds=seconds,
+        hardware=hardware_name(job.spec.device),
+        placement=str(loaded.placement),
+        versions=_versions(),
+        blanked=output.blanked,
+        batch=output.batch,
+    )
+    return Result(job.options, job.request, job.plan.tokens, output.image, provenance, attention=output.attention)
 
 
 @cache

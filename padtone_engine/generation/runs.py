@@ -1,16 +1,22 @@
-"""One image's latents and scheduler, advanced one call of the denoiser at a time so that runs can take turns."""
+"""One image's text, hooks, latents and scheduler, advanced one call of the denoiser at a time."""
 
 import inspect
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import torch
 from PIL import Image
 from torch import Tensor
 
+from padtone_engine.core.attention import Attention, Focus
 from padtone_engine.core.errors import ImageError, PadtoneError
-from padtone_engine.core.request import Settings
+from padtone_engine.core.profile import Profile
+from padtone_engine.generation.texts import Encoded
 from padtone_engine.models.adapter import Adapter, Text
 from padtone_engine.models.schedulers import new_scheduler, steps_of_calls
+from padtone_engine.planning.plan import Plan
+from padtone_engine.sites.capture import Recorder, check_focus
+from padtone_engine.sites.site import Hook, Place, Site, apply_hooks
 
 _PREVIEW_LATENTS = 24  # along the longer side
 
@@ -19,9 +25,20 @@ def seeded(seed: int) -> torch.Generator:
     return torch.Generator("cpu").manual_seed(seed)
 
 
+class Output(NamedTuple):
+    image: Image.Image
+    blanked: bool  # by the checkpoint's safety checker
+    attention: Attention | None
+    batch: int
+
+
 class Run:
-    def __init__(self, model: Adapter, settings: Settings, negative: Text | None) -> None:
-        self.model, self.settings, self.negative = model, settings, negative
+    def __init__(self, model: Adapter, profile: Profile, plan: Plan, start: Encoded, negative: Text | None) -> None:
+        self.model, self.text, self.negative = model, start.text, negative
+        self.settings = settings = plan.settings
+        self.is_joint = not profile.cross_attention  # the image writes to the text
+        self.hooks: list[Hook] = []
+        self._profile, self._name, self._tokens = profile, start.source, plan.tokens
         # Its own generator and scheduler make a run independent of every other, and give all the same noise.
         generator = seeded(settings.seed)
         try:
@@ -42,6 +59,35 @@ class Run:
         return len(self.predictions)
 
     @property
+    def step(self) -> int:
+        return self.steps[self.calls_done]
+
+    @property
+    def text_and_image(self) -> tuple[slice, slice]:
+        """Where each lies among a block's keys and queries."""
+        rows = self.text.rows.shape[1]
+        if not self.is_joint:
+            return slice(None), slice(None)
+        return (slice(rows), slice(rows, None)) if self.model.text_comes_first else (slice(-rows, None), slice(-rows))
+
+    def has_hook(self, place: Place, block: int) -> bool:
+        step = self.step
+        return any(hook.runs_at(place, step, block) for hook in self.hooks)
+
+    def at(self, place: Place, value: Any, block: int | None = None) -> Any:
+        """What the hooks make of the value, in the next call."""
+        return apply_hooks(self.hooks, value, Site(place, self._name, self._tokens, self.step, block, self.calls_done))
+
+    def record(self, focus: Focus) -> Recorder:
+        """Captures its attention from now on."""
+        check_focus(focus, self._profile, self.settings.steps)
+        factor = self.model.pipeline.vae_scale_factor
+        grid = self.settings.height // factor, self.settings.width // factor
+        recorder = Recorder(focus, self._profile.blocks, self.steps, grid)
+        self.hooks.append(recorder.hook)
+        return recorder
+
+    @property
     def timestep(self) -> Tensor:
         timestep: Tensor = self._scheduler.timesteps[self.calls_done]
         return timestep
@@ -51,7 +97,7 @@ class Run:
         latents: Tensor = scale(self.latents, self.timestep) if scale else self.latents
         return latents
 
-    def step(self, prediction: Tensor) -> None:
+    def advance(self, prediction: Tensor) -> None:
         # PNDM adds to a prediction in place.
         output = self._scheduler.step(prediction.clone(), self.timestep, self.latents, **self._step_options)
         self.latents = output.prev_sample
@@ -66,6 +112,12 @@ class Run:
         if self.model.is_flagged(pixels):
             return Image.new("RGB", (self.settings.width, self.settings.height)), True
         return _picture(pixels), False
+
+    def output_from(self, pixels: Tensor, recorder: Recorder | None, batch: int) -> Output | ImageError:
+        try:
+            return Output(*self.image(pixels), recorder.finish() if recorder else None, batch)
+        except ImageError as error:
+            return error
 
     def preview(self) -> Image.Image:
         """A rough look at the run so far. Shrinking the latents makes decoding cheap, and averages noise away."""

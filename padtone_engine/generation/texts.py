@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 
 from padtone_engine.core.errors import PadtoneError
+from padtone_engine.core.levels import ENCODER, INPUT
 from padtone_engine.core.request import Patch
 from padtone_engine.core.spans import select
 from padtone_engine.core.tokens import POOLED, Clean, Lane, Reading, Selection, Tokens
@@ -17,12 +18,14 @@ from padtone_engine.sites.patch import RowCopy
 
 _MAX_ENCODINGS = 16
 _MAX_MEANS = 4
-_Readings = tuple[tuple[str, Reading], ...]
+Readings = tuple[tuple[str, Reading], ...]
 
 
 class Encoded(NamedTuple):
     key: Hashable  # equal for equal texts, so that all prompts share one clean run
     text: Text
+    source: str = "full"  # or clean, swap or mean
+    readings: Readings | None = None  # what the encoders read for its rows; a mean has none
     is_patched: bool = False
 
 
@@ -31,7 +34,7 @@ class Texts:
 
     def __init__(self, model: Adapter, checkpoint: Checkpoint) -> None:
         self._model, self._checkpoint = model, checkpoint
-        self._encode = lru_cache(_MAX_ENCODINGS)(partial(_encode, model))
+        self._encode = lru_cache(_MAX_ENCODINGS)(partial(encode, model))
         self._means: dict[Hashable, Text] = {}
 
     def full(self, tokens: Tokens) -> Encoded:
@@ -50,27 +53,29 @@ class Texts:
         if patch.fill:
             return self._mean(plan, tick) if patch.fill == "mean" else None
         if other := plan.tokens.swapped(patch.swap):
-            return self.full(other)
+            return self.full(other)._replace(source="swap")
         # Either kind of clean pads has the empty prompt's pooled vector.
-        return self._read(_readings(plan.tokens, patch.clean), _readings(plan.tokens, "empty"))
+        return self._read(_readings(plan.tokens, patch.clean), _readings(plan.tokens, "empty"))._replace(source="clean")
+
+    def donor(self, plan: Plan, patch: Patch, tick: Callable[[], None]) -> Encoded | None:
+        """The text of the run that the patch copies from."""
+        return self.full(plan.tokens) if patch.direction == "keep" else self.stand_in(plan, patch, tick)
 
     def base(self, plan: Plan, tick: Callable[[], None]) -> Encoded:
         """The base run's text, after the patches at the input and encoder levels."""
-        tokens, parts = plan.tokens, plan.patch.parts if plan.patch else ()
-        if parts and parts[0].direction == "keep" and (clean := self.stand_in(plan, parts[0], tick)):
+        tokens, patches = plan.tokens, plan.patches
+        if patches and patches[0].direction == "keep" and (clean := self.stand_in(plan, patches[0], tick)):
             return clean
-        removed = frozenset[object]().union(*(select(part.rows, tokens) for part in parts if part.level == "input"))
-        base = self._without(tokens, tokens.positions & removed) if removed else self.full(tokens)
-        for part in parts:
-            if part.level == "encoder":
-                copy, donor = RowCopy(part.rows, tokens, self._model), self.stand_in(plan, part, tick)
+        removed = frozenset(row for patch in patches if patch.level == INPUT for row in select(patch.rows, tokens))
+        base = self._without(tokens, removed) if removed else self.full(tokens)
+        for patch in patches:
+            if patch.level == ENCODER:
+                copy, donor = RowCopy(patch.rows, tokens, self._model), self.donor(plan, patch, tick)
                 if donor and copy.takes_everything:
                     base = donor
                 else:
-                    text = donor.text if donor else None
-                    rows = copy.rows(base.text.rows, text.rows if text else None)
-                    key = base.key, part.rows, donor and donor.key
-                    base = Encoded(key, Text(rows, copy.pooled(base.text, text)), is_patched=True)
+                    text = copy.text(base.text, donor.text if donor else None)
+                    base = base._replace(key=(base.key, patch.rows, donor and donor.key), text=text, is_patched=True)
         return base
 
     def _without(self, tokens: Tokens, removed: Selection) -> Encoded:
@@ -111,23 +116,23 @@ class Texts:
             cut = [self._checkpoint.tokenizers.cut_like(prompt, tokens) for prompt in plan.mean_prompts]
             self._means = dict(list(self._means.items())[1 - _MAX_MEANS :]) | {key: _average(self._model, cut, tick)}
         rows, pooled = self._means[key]
-        if any(lane.pads_masked for lane in tokens.lanes):  # a mean of mask bits would mean nothing
+        if tokens.masks_pads:  # a mean of mask bits would mean nothing
             full = self.full(tokens)
             key, rows = (key, full.key), torch.cat([rows[..., :-1], full.text.rows[..., -1:]], dim=-1)
-        return Encoded(key, Text(rows, pooled))
+        return Encoded(key, Text(rows, pooled), "mean")
 
-    def _read(self, readings: _Readings, for_pooled: _Readings | None = None) -> Encoded:
+    def _read(self, readings: Readings, for_pooled: Readings | None = None) -> Encoded:
         text = self._encode(readings)
         if text.pooled is None or for_pooled in (None, readings):
-            return Encoded(readings, text)
-        return Encoded((readings, for_pooled), Text(text.rows, self._encode(for_pooled).pooled))
+            return Encoded(readings, text, readings=readings)
+        return Encoded((readings, for_pooled), Text(text.rows, self._encode(for_pooled).pooled), readings=readings)
 
 
 @torch.no_grad()
 def check_repeatable(model: Adapter, checkpoint: Checkpoint) -> None:
     """An encoder that draws random numbers, as with dropout left on, would give plausible images that mean nothing."""
     readings = _readings(checkpoint.tokenizers.cut("", "prompt"), None)  # the fewest rows
-    for first, second in zip(_encode(model, readings), _encode(model, readings), strict=True):
+    for first, second in zip(encode(model, readings), encode(model, readings), strict=True):
         if first is not None and second is not None and not first.allclose(second, 0, 0, equal_nan=True):
             raise PadtoneError(
                 f"{checkpoint.name} encodes one prompt differently each time, so its images could not be compared. "
@@ -139,17 +144,17 @@ def _average(model: Adapter, prompts: Sequence[Tokens], tick: Callable[[], None]
     sums: dict[int, torch.Tensor] = {}
     for tokens in prompts:
         tick()
-        for index, part in enumerate(_encode(model, _readings(tokens, None))):
+        for index, part in enumerate(encode(model, _readings(tokens, None))):
             if part is not None:
                 sums[index] = sums.get(index, 0) + part.float()
     return Text(*((total / len(prompts)).to(model.dtype) for total in sums.values()))
 
 
-def _readings(tokens: Tokens, clean: Clean | None) -> _Readings:
+def _readings(tokens: Tokens, clean: Clean | None) -> Readings:
     return tuple({lane.name: lane.reading(clean) for lane in (*tokens.lanes, *tokens.pooled)}.items())
 
 
-def _encode(model: Adapter, readings: _Readings) -> Text:
+def encode(model: Adapter, readings: Readings) -> Text:
     return model.encode(
         {
             name: Ids(*(torch.tensor([row], dtype=torch.long, device=model.device) for row in reading))

@@ -33,11 +33,12 @@ MAX_SIDE = 2048
 class LaneSpec:
     name: str
     tokenizer: str
+    encoder: str = "text_encoder"
     rows: str | None = "text"  # lanes with the same word here share rows; None: it feeds only the pooled vector
     feeds_pooled: bool = False
     fixed_length: bool = False  # its tokenizer's, whatever number of rows the user asks for
     pads_masked: bool = False
-    optional_encoder: str = ""
+    is_optional: bool = False  # without its encoder, its rows are zeros
 
 
 class Ids(NamedTuple):
@@ -88,6 +89,12 @@ class Adapter(ABC):
 
     def finish_loading(self, folders: Mapping[str, Path]) -> None:  # noqa: B027
         """Change the networks while they are still on the CPU. `folders` has each component's."""
+
+    @property
+    def text_features(self) -> int:
+        """How many a row has as it enters a block."""
+        config = self.denoiser.config
+        return int(config.get("cross_attention_dim") or config.num_attention_heads * config.attention_head_dim)
 
     def first_lane_features(self) -> int:
         """Where two lanes share rows, how many of a row's features are the first one's."""

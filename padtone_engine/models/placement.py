@@ -9,6 +9,7 @@ from torch import nn
 
 from padtone_engine.core.profile import Profile
 from padtone_engine.models.adapter import Adapter
+from padtone_engine.models.private_names import move_own_tensors
 
 # Left free for activations, decoding and donor runs.
 _WORKING_BYTES = 5 * 10**9
@@ -58,7 +59,9 @@ def place(model: Adapter, free: int | None, profile: Profile) -> Placement:
     if free is not None:
         decoding = decoding_bytes(model.vae, profile.side**2)
         placement = choose_placement(free, sum(map(_bytes, encoders)), sizes, rest, decoding)
-    streamed = {*encoders * placement.streams_encoders, *blocks[len(blocks) - placement.streamed_blocks :]}
+    streamed = set(blocks[len(blocks) - placement.streamed_blocks :])
+    if placement.streams_encoders:
+        streamed.update(encoders)
     for network in model.networks.values():
         _move(network, streamed, model.device)
     return placement
@@ -72,7 +75,7 @@ def _move(module: nn.Module, streamed: set[nn.Module], device: torch.device) -> 
     elif streamed.isdisjoint(module.modules()):
         module.to(device)
     else:
-        module._apply(lambda tensor: tensor.to(device), recurse=False)
+        move_own_tensors(module, device)
         for child in module.children():
             _move(child, streamed, device)
 

@@ -30,7 +30,7 @@ class Tokenizers:
         }
         # A lane whose encoder is left out is rows of zeros, even if its tokenizer is there.
         self._lanes = [
-            replace(spec, tokenizer="") if spec.optional_encoder and not layout.part(spec.optional_encoder) else spec
+            replace(spec, tokenizer="") if spec.is_optional and not layout.part(spec.encoder) else spec
             for spec in self._family.lanes
         ]
         # A study asks for each prompt once per seed and condition.

@@ -8,9 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torch.nn.attention import SDPBackend
 from torch.nn.functional import scaled_dot_product_attention
 
+from padtone_engine.models.private_names import fused_attention
 from padtone_engine.sites import onednn
 
 # Takes queries, keys and values as (batch, heads, rows, features), a mask and a scale.
@@ -29,20 +29,9 @@ def attend_with_totals(
     if fast and onednn.is_worth_it(key, mask):
         totals = torch.empty(query.shape[:3])
         return onednn.attention(query, key, value, scale, totals), totals
-    aten, inputs = torch.ops.aten, (query, key, value)
-    is_fused = mask is None and query.device.type in ("cpu", "cuda") and query.shape[-1] % 8 == 0
-    match SDPBackend(torch._fused_sdp_choice(*inputs, scale=scale)) if is_fused else None:
-        case SDPBackend.FLASH_ATTENTION if query.is_cpu:
-            outputs = aten._scaled_dot_product_flash_attention_for_cpu(*inputs, scale=scale)
-        case SDPBackend.FLASH_ATTENTION:
-            outputs = aten._scaled_dot_product_flash_attention(*inputs, scale=scale)
-        case SDPBackend.CUDNN_ATTENTION:
-            outputs = aten._scaled_dot_product_cudnn_attention(*inputs, None, True, scale=scale)
-        case SDPBackend.EFFICIENT_ATTENTION:
-            outputs = aten._scaled_dot_product_efficient_attention(*inputs, None, True, scale=scale)
-        case _:
-            return attend(*inputs, mask, scale), None
-    return outputs[0], outputs[1].flatten(2)[..., : query.shape[2]]
+    can_fuse = mask is None and query.device.type in ("cpu", "cuda") and query.shape[-1] % 8 == 0
+    fused = fused_attention(query, key, value, scale) if can_fuse else None
+    return fused or (attend(query, key, value, mask, scale), None)
 
 
 @contextmanager

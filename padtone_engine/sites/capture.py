@@ -3,15 +3,39 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from padtone_engine.core.attention import MAX_DETAIL_BYTES, Attention, Focus
 from padtone_engine.core.errors import PadtoneError
+from padtone_engine.core.profile import Profile
+from padtone_engine.sites.site import Hook, Place, Site
 
 # Probabilities held at once: on a CPU they stay in its cache, and on a GPU there are few launches.
 _PIECE = {"cpu": 2**19, "cuda": 2**26, "mps": 2**24}
+
+
+class Attended(NamedTuple):
+    """One image's attention in one block. The tensors have the heads first."""
+
+    query: Tensor
+    key: Tensor
+    totals: Tensor | None  # the log of each softmax's denominator, if it is known
+    mask: Tensor | None
+    scale: float | None
+    text: slice  # where the text lies among the queries and keys
+    image: slice
+
+
+def check_focus(focus: Focus, profile: Profile, steps: int) -> None:
+    if focus.flow == "text-to-image" and profile.cross_attention:
+        raise PadtoneError("In this model the text never attends to the image, so it has no text-to-image maps.")
+    if (focus.block or 0) >= profile.blocks:
+        raise PadtoneError(f"There is no block {focus.block}: there are {profile.blocks}, from 0.")
+    if focus.steps and not focus.steps[0] < focus.steps[1] <= steps:
+        raise PadtoneError(f"There is no step {focus.steps[1] - 1}: there are {steps}, from 0.")
 
 
 class Recorder:
@@ -24,19 +48,17 @@ class Recorder:
         self._sums: dict[int, Tensor] = {}  # by the number of halvings from the latents: [kept step, patch, row]
         self._shares: dict[tuple[int, int], Tensor] = {}
 
-    def record(
-        self,
-        block: int,
-        step: int,
-        query: Tensor,
-        key: Tensor,
-        totals: Tensor | None,
-        mask: Tensor | None,
-        scale: float | None,
-        text: slice,
-        image: slice,
-    ) -> None:
-        """The tensors are one image's, heads first. `totals` is the log of each softmax's denominator, if known."""
+    @property
+    def hook(self) -> Hook:
+        return Hook(Place.ATTENTION, self._read)
+
+    def _read(self, attended: Attended, site: Site) -> Attended:
+        assert site.block is not None and site.step is not None
+        self.record(site.block, site.step, attended)
+        return attended
+
+    def record(self, block: int, step: int, attended: Attended) -> None:
+        query, key, totals, mask, scale, text, image = attended
         focus, self._heads[block] = self._focus, len(query)
         if focus.block not in (None, block) or step not in self._steps or (focus.head or 0) >= len(query):
             return

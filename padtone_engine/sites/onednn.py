@@ -11,6 +11,7 @@ from torch.nn.functional import linear, scaled_dot_product_attention
 from torch.overrides import TorchFunctionMode
 
 from padtone_engine.core.errors import PadtoneError
+from padtone_engine.models.private_names import onednn_linear
 
 _LEAST_MULTIPLICATIONS = 2**22
 _LEAST_KEYS = 512
@@ -76,9 +77,9 @@ def attention(query: Tensor, key: Tensor, value: Tensor, scale: float | None, to
             keys = (key[entry, head].float() * (scale or query.shape[-1] ** -0.5)).contiguous()
             for start in range(0, len(queries), _QUERIES_AT_ONCE):
                 piece = entry, head, slice(start, start + _QUERIES_AT_ONCE)
-                logits = _linear(queries[piece[2]], keys)
+                logits = onednn_linear(queries[piece[2]], keys)
                 weights = logits.softmax(-1)
-                output[piece] = _linear(weights.to(value.dtype), values)
+                output[piece] = onednn_linear(weights.to(value.dtype), values)
                 if totals is not None:
                     totals[piece] = logits.amax(-1) - weights.amax(-1).log()
     return output
@@ -87,14 +88,9 @@ def attention(query: Tensor, key: Tensor, value: Tensor, scale: float | None, to
 class _FastProducts(TorchFunctionMode):
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if function is linear and not kwargs and args[0].numel() * len(args[1]) >= _LEAST_MULTIPLICATIONS:
-            return _linear(*args)
+            return onednn_linear(*args)
         if function is scaled_dot_product_attention:
             query, key, value, mask, scale = attention_arguments(*args, **(kwargs or {}))
             if is_worth_it(key, mask):
                 return attention(query, key, value, scale)
         return function(*args, **(kwargs or {}))
-
-
-def _linear(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    product: Tensor = torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
-    return product

@@ -1,11 +1,15 @@
 """The one operation: copy chosen rows from a donor into a base, at the encoder or before a block."""
 
+from collections.abc import Iterable
+
 import torch
 from torch import Tensor
 
+from padtone_engine.core.request import Patch
 from padtone_engine.core.spans import select
 from padtone_engine.core.tokens import POOLED, Tokens
 from padtone_engine.models.adapter import Adapter, Text
+from padtone_engine.sites.site import Hook, Place, Site
 
 
 class RowCopy:
@@ -13,7 +17,7 @@ class RowCopy:
         chosen = select(span, tokens)
         self.takes_everything = chosen == tokens.positions
         self._takes_pooled = POOLED in chosen
-        self._has_mask_feature = any(lane.pads_masked for lane in tokens.lanes)
+        self._has_mask_feature = tokens.masks_pads
         # One mask for the first lane's features and one for the others'. They differ only in shared rows.
         masks = torch.zeros(2, tokens.rows, 1, dtype=torch.bool)
         for lane in tokens.lanes:
@@ -36,7 +40,74 @@ class RowCopy:
             mask = torch.where(torch.arange(base.shape[-1], device=base.device) < self._split, mask, self._masks[1])
         return torch.where(mask, donor, base)
 
-    def pooled(self, base: Text, donor: Text | None) -> Tensor | None:
-        if base.pooled is None or not self._takes_pooled:
-            return base.pooled
-        return donor.pooled if donor else torch.zeros_like(base.pooled)
+    def pooled(self, base: Tensor | None, donor: Text | None) -> Tensor | None:
+        if base is None or not self._takes_pooled:
+            return base
+        return donor.pooled if donor else torch.zeros_like(base)
+
+    def text(self, base: Text, donor: Text | None) -> Text:
+        """The encoder level."""
+        return Text(self.rows(base.rows, donor.rows if donor else None), self.pooled(base.pooled, donor))
+
+
+class Donor:
+    """Remembers the text that enters a run's blocks, for patches to copy from.
+
+    Where the image never writes to the text (`is_static`), the first call's is every call's.
+    """
+
+    def __init__(self, text: Text, *, keeps_every_call: bool = False, is_static: bool = False) -> None:
+        self.text, self.keeps_every_call, self._is_static = text, keeps_every_call, is_static
+        self._states: dict[int | None, dict[int | None, Tensor]] = {}  # by call, then by block
+
+    @property
+    def hook(self) -> Hook:
+        return Hook(Place.BLOCK_TEXT, self._remember)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(state.nbytes for states in self._states.values() for state in states.values())
+
+    def state(self, site: Site) -> Tensor:
+        return self._states[0 if self._is_static else site.call][site.block]
+
+    def _remember(self, state: Tensor, site: Site) -> Tensor:
+        if not (site.call and self._is_static):
+            if not self.keeps_every_call and site.call not in self._states:
+                self._states.clear()
+            self._states.setdefault(site.call, {})[site.block] = state.clone()  # a view would keep the image's rows too
+        return state
+
+
+class BlockPatch:
+    """The diffusion level. With no donor its rows become zeros, or are hidden from attention."""
+
+    def __init__(self, patch: Patch, copy: RowCopy, donor: Donor | None) -> None:
+        self.copy, self._donor, self._hides = copy, donor, patch.fill == "mask"
+        self.steps, self.blocks = range(*patch.during or ()), range(*patch.blocks or ())
+
+    @property
+    def hooks(self) -> list[Hook]:
+        if self._hides:
+            return [Hook(Place.HIDDEN_ROWS, self._hide, self.steps, self.blocks)]
+        return [
+            Hook(Place.POOLED, self._copy_pooled, self.steps),
+            Hook(Place.BLOCK_TEXT, self._copy_rows, self.steps, self.blocks),
+        ]
+
+    def overwrites(self, step: int, block: int) -> bool:
+        return not self._hides and step in self.steps and block in self.blocks
+
+    def _copy_rows(self, state: Tensor, site: Site) -> Tensor:
+        return self.copy.rows(state, self._donor.state(site) if self._donor else None)
+
+    def _copy_pooled(self, pooled: Tensor | None, _site: Site) -> Tensor | None:
+        return self.copy.pooled(pooled, self._donor.text if self._donor else None)
+
+    def _hide(self, hidden: Tensor | None, _site: Site) -> Tensor:
+        return self.copy.whole_rows if hidden is None else hidden | self.copy.whole_rows
+
+
+def in_blocks(patches: Iterable[Patch]) -> list[Patch]:
+    """The others are applied once, before the denoiser runs."""
+    return [patch for patch in patches if patch.blocks]

@@ -10,7 +10,8 @@ from PIL.Image import Image
 
 from padtone_engine.core.errors import PadtoneError
 from padtone_engine.core.laws import Verdict
-from padtone_engine.core.options import Condition, Level, Options
+from padtone_engine.core.levels import DIFFUSION, PAPER_LEVELS
+from padtone_engine.core.options import Condition, Options
 from padtone_engine.core.result import OnProgress, Progress, ignore
 from padtone_engine.generation.caching import CachingExecutor
 from padtone_engine.generation.model_cache import LoadedModel, ModelCache, ModelSpec
@@ -28,36 +29,35 @@ _CLEARLY_DIFFERENT = 4 * TOLERANCE
 
 
 def check(
-    model: str, on_progress: OnProgress = ignore, holder: ModelCache | None = None, **settings: Any
+    model: str, on_progress: OnProgress = ignore, models: ModelCache | None = None, **settings: Any
 ) -> Iterator[Verdict]:
     """`settings` are options such as `size`, `device` and `lora`. Nothing is read from a workspace or stored."""
     checkpoint = open_checkpoint(model)
     steps = settings.pop("steps", None) or min(checkpoint.profile.steps, _STEPS)
     options = Options(model=model, prompt=PROMPT, steps=steps, **settings)
     checkpoint.plan(options)
-    wanted = ModelSpec.resolve(checkpoint, options, on_progress)
-    with failures_explained(wanted.device):
-        yield from _verdicts(_Bench((holder or ModelCache()).get(wanted, on_progress), options, on_progress))
+    spec = ModelSpec.resolve(checkpoint, options, on_progress)
+    with failures_explained(spec.device):
+        yield from _verdicts(_Subject((models or ModelCache()).get(spec, on_progress), options, on_progress))
 
 
-def _verdicts(bench: "_Bench") -> Iterator[Verdict]:
-    full, clean = bench.stock(PROMPT), bench.stock("")
+def _verdicts(subject: "_Subject") -> Iterator[Verdict]:
+    full, clean = subject.stock(PROMPT), subject.stock("")
     gap = _gap(full, clean)
     yield Verdict(law="the prompt changes the image", passed=gap >= _CLEARLY_DIFFERENT, measured=f"by {gap:.2f} of 255")
-    yield bench.same("replace none = the stock pipeline", bench.image(replace="none"), full)
-    yield bench.same("keep none = the stock empty prompt", bench.image(keep="none"), clean)
-    level: Level
-    for level in ("encoder", "diffusion"):
-        yield bench.same(f"keep all = full, {level} level", bench.image(keep="all", level=level), full)
-        yield bench.same(f"replace all = clean, {level} level", bench.image(replace="all", level=level), clean)
-    bench.forget()
-    pads = bench.image(keep="pads", level="diffusion")
-    yield bench.same("the donor is unchanged", bench.image(), full)
-    if bench.profile.cross_attention:
-        yield bench.same("diffusion level at every site = encoder level", pads, bench.image(keep="pads"))
+    yield subject.same("replace none = the stock pipeline", subject.image(replace="none"), full)
+    yield subject.same("keep none = the stock empty prompt", subject.image(keep="none"), clean)
+    for level in PAPER_LEVELS:
+        yield subject.same(f"keep all = full, {level} level", subject.image(keep="all", level=level), full)
+        yield subject.same(f"replace all = clean, {level} level", subject.image(replace="all", level=level), clean)
+    subject.forget()
+    pads = subject.image(keep="pads", level=DIFFUSION)
+    yield subject.same("the donor is unchanged", subject.image(), full)
+    if subject.profile.cross_attention:
+        yield subject.same("diffusion level at every site = encoder level", pads, subject.image(keep="pads"))
 
 
-class _Bench:
+class _Subject:
     def __init__(self, loaded: LoadedModel, options: Options, on_progress: OnProgress) -> None:
         self._loaded, self._options, self._on_progress = loaded, options, on_progress
         self._checkpoint, weights = loaded.spec.checkpoint, loaded.spec.weights
@@ -75,15 +75,15 @@ class _Bench:
         self._executor: CachingExecutor = self._loaded.executor
 
     def image(self, **condition: Any) -> Image:
-        (sampled,) = self._executor.generate(
+        (output,) = self._executor.generate(
             [self._checkpoint.plan(self._options.under(Condition(**condition)))], self._report, self._execution
         )
-        if isinstance(sampled, PadtoneError):
-            raise sampled
-        if sampled.blanked:
+        if isinstance(output, PadtoneError):
+            raise output
+        if output.blanked:
             raise PadtoneError("The checkpoint's safety checker blanked a test image. Try another seed.")
         self._images_made += 1
-        return sampled.image
+        return output.image
 
     @torch.no_grad()
     def stock(self, prompt: str) -> Image:

@@ -14,6 +14,7 @@ from padtone_engine.planning.study import Kind, Study, Variant, derived_seed
 from padtone_engine.planning.study_files import with_paths_from
 from padtone_engine.prompts.files import Prompt
 from padtone_engine.prompts.sets import prompts_to_average, usual_prompts
+from padtone_engine.sites.plugins import find_edit
 from padtone_engine.statistics.report import Report, read_report
 from padtone_engine.studies.pool import WorkerPool
 from padtone_engine.studies.preview import check_study
@@ -36,6 +37,8 @@ class StudyRun:
         self._study, self._workspace, self._pool, self._kind = study, workspace, pool or WorkerPool(), kind
         self._prompts = study.read_prompts()
         self._means = {one.mean_of: prompts_to_average(one.mean_of) for one in study.arms if one.mean_of}
+        edits = (find_edit(one.edit) for one in study.arms)
+        self._edits = {edit.code.name: (edit.plugin, edit.code) for edit in edits if edit and edit.plugin}
         self._settings = check_study(study, self._prompts)
         self.ledger: Ledger | None = None
         self._writer: ResultWriter | None = None
@@ -122,6 +125,7 @@ class StudyRun:
                     replicate,
                     conditions[arm].model_copy(update={"prompt": prompt.prompt, "seed": self._seed(prompt, replicate)}),
                     self._means.get(conditions[arm].mean_of or ""),
+                    self._edits.get(conditions[arm].edit or ""),
                 )
                 for replicate, (number, prompt), arm in chunk
                 if (arm, number, replicate) not in settled
@@ -145,7 +149,8 @@ class StudyRun:
         if any(part.fill == "mean" for part in condition.interventions):
             read = self._means.get(condition.mean_of or "") or prompts_to_average(usual_prompts(variant.options.model))
             condition = condition.model_copy(update={"mean_of": read[1]})
-        parts = [part.model_dump(mode="json", exclude_none=True) for part in (weights, settings, condition)]
+        edit = [self._edits[condition.edit][1]] if condition.edit else []
+        parts = [part.model_dump(mode="json", exclude_none=True) for part in (weights, settings, condition, *edit)]
         return json.dumps(
             [METHOD_VERSION, self._study.seed, self._kind == "sweep", self._study.length == "prompt", parts],
             sort_keys=True,

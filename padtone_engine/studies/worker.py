@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 import torch
 
 from padtone_engine.core.errors import AbsentError, PadtoneError
 from padtone_engine.core.options import Options
-from padtone_engine.core.request import Weights
+from padtone_engine.core.request import EditCode, Weights
 from padtone_engine.core.result import OnProgress, Progress, Result, ignore
 from padtone_engine.core.scorers import NONE, ScorerChoice, Sources
 from padtone_engine.generation.image_jobs import ImageJob, generate_images
@@ -17,6 +18,7 @@ from padtone_engine.measures.scorer import Scorer
 from padtone_engine.models.checkpoints.checkpoint import open_checkpoint
 from padtone_engine.models.devices import choose_device, gpu_room
 from padtone_engine.prompts.sets import Averaged
+from padtone_engine.sites.plugins import edit_as_it_was
 from padtone_engine.studies.preview import require_spans
 from padtone_engine.workspace.ledger import Item
 from padtone_engine.workspace.store import Workspace
@@ -31,6 +33,7 @@ class Job(NamedTuple):
     replicate: int
     options: Options
     averaged: Averaged | None  # as the study read them when it began
+    edit: tuple[Path, EditCode] | None  # the plug-in, and what its edit was then
 
     def failed(self, reason: str) -> "Outcome":
         return Outcome(Item(self.arm, self.prompt, self.replicate, self.options.seed, "failed", reason=reason))
@@ -81,8 +84,9 @@ class Worker:
             raise PadtoneError(f"The files or the device of {first.model} are not those that this study started with.")
         outcomes, todo = [], list[tuple[Job, ImageJob]]()
         for job in task.jobs:
+            edit = edit_as_it_was(*job.edit) if job.edit else None
             try:
-                image = ImageJob.with_model(spec, job.options, job.averaged)
+                image = ImageJob.with_model(spec, job.options, job.averaged, edit)
                 require_spans(job.options, image.plan.tokens)
             except PadtoneError as error:
                 state = "skipped" if isinstance(error, AbsentError) else "failed"

@@ -59,7 +59,9 @@ def count(shape):
     _, side, steps, length, guidance = SHAPES[shape]
     with ExitStack() as stack:
         checkpoint = open_checkpoint(folder := build(shape, "meta", torch.bfloat16, stack)[1])
-        stack.enter_context(patch("padtone_engine.generation.model_cache.check_repeatable"))  # no weight has data
+        stack.enter_context(
+            patch("padtone_engine.models.checkpoints.networks._finished", lambda _, network, __: network)
+        )  # no weight has data
         model = load_model(checkpoint, torch.device("meta"), "bfloat16")
         plan = checkpoint.plan(
             Options(model=folder, prompt="a", size=str(side), steps=steps, length=length, guidance=guidance)

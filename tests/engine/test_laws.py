@@ -147,7 +147,7 @@ def test_with_no_memory_to_spare_the_images_are_the_same(subject, tmp_path, monk
     assert [gap(result.image, image) for result, image in zip(results, expected, strict=True)] == [0] * 3
     assert "blocks offloaded" in results[0].provenance.placement
     verdicts = check(
-        str(subject.model), holder=starved.engine.models, size=subject.settings["size"], steps=2, device="cpu"
+        str(subject.model), models=starved.engine.models, size=subject.settings["size"], steps=2, device="cpu"
     )
     assert all(verdict.passed for verdict in verdicts)
 

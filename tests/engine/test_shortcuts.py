@@ -9,11 +9,10 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from padtone_engine import Engine, Focus
+from padtone_engine import Engine
 from padtone_engine.core.request import Settings
-from padtone_engine.generation import caching, denoising, model_cache, runs
+from padtone_engine.generation import caching, model_cache, runs, shortcuts
 from padtone_engine.generation.batching import Batching
-from padtone_engine.generation.model_cache import ModelCache
 from tests.support.images import gap
 from tests.support.loras import save_lora
 from tests.support.subjects import PROMPT, Subject, is_pad
@@ -38,22 +37,11 @@ def random_request(rng, subjects, loras):
 def test_random_sequences_of_requests_equal_the_plain_path(tiny, tmp_path, monkeypatch, budget_share):
     subjects = [Subject(tiny(name), tmp_path / "unused") for name in ("flux-dev", "sd3.5", "klein-base", "sd1")]
     loras = {subject: save_lora(subject, tmp_path / f"lora {index}") for index, subject in enumerate(subjects[::3])}
-    rng, plain_models = Random(budget_share), ModelCache()
+    rng, plain = Random(budget_share), Engine(tmp_path / "plain")
     sequences = [[random_request(rng, [subject], loras) for _ in range(9)] for subject in (*subjects, subjects[0])]
-
-    def plain(options, number):
-        """With nothing remembered; capturing attention rules out every shortcut."""
-        if plain_models._loaded:
-            plain_models._loaded.rescale(plain_models._loaded.spec)
-        return (
-            Engine(tmp_path / f"plain {number}", plain_models).generate(options, attention=Focus(block=0, head=0)).image
-        )
-
-    expected = [
-        [plain(options, f"{run} {place}") for place, options in enumerate(asked)] for run, asked in enumerate(sequences)
-    ]
+    expected = [[plain.generate(options, store=False).image for options in asked] for asked in sequences]
     monkeypatch.setattr(model_cache, "_DONOR_SHARE_OF_FREE_MEMORY", budget_share)
-    monkeypatch.setattr(denoising, "_WORTH_LEAVING_OUT", 1)
+    monkeypatch.setattr(shortcuts, "_WORTH_LEAVING_OUT", 1)
     engine = Engine(tmp_path / "fast")
     for asked, images in zip(sequences, expected, strict=True):
         made = (
@@ -70,8 +58,8 @@ def counted(tiny, tmp_path):
     subject, rows = Subject(tiny("flux-schnell"), tmp_path), []
     subject.image(), subject.image(keep="none")
     model = subject.engine.models._loaded.model
-    for site in model.blocks(1):
-        site.module.attn.to_q.register_forward_pre_hook(lambda _, args: rows.append(args[0].shape[:2]))
+    for block in model.blocks(1):
+        block.module.attn.to_q.register_forward_pre_hook(lambda _, args: rows.append(args[0].shape[:2]))
     return subject, rows, len(model.blocks(1))
 
 
@@ -89,7 +77,7 @@ def test_a_further_span_costs_one_run_and_a_window_only_what_follows_its_start(c
 
 def test_overwritten_rows_are_left_out_and_the_image_is_the_references(counted, monkeypatch):
     subject, rows, _ = counted
-    monkeypatch.setattr(denoising, "_WORTH_LEAVING_OUT", 1)
+    monkeypatch.setattr(shortcuts, "_WORTH_LEAVING_OUT", 1)
     subject.image(replace="0", level="diffusion")
     whole = rows[-1][1] + 1
     image = subject.image(keep="pads", level="diffusion")
@@ -142,7 +130,7 @@ def test_every_size_of_batch_gives_the_images_made_alone(tiny, tmp_path, monkeyp
         [cell(seed=1, blocks="0"), subject.options(seed=1), subject.options(seed=2), cell(seed=2, during="1:")],
         [cell(seed=seed, blocks=blocks, during="1:") for seed, blocks in ((1, "1:"), (2, "1:"), (2, "1"))],
     ]
-    alone = [subject.engine.generate(options, attention=Focus(block=0, head=0)).image for options in chain(*asked)]
+    alone = [subject.engine.generate(options, store=False).image for options in chain(*asked)]
     monkeypatch.setattr(Batching, "batch", lambda *_: size)
     together = chain(*map(Engine(tmp_path / "together").generate_together, asked))
     assert max(gap(result.image, image) for result, image in zip(together, alone, strict=True)) <= 1

@@ -12,16 +12,20 @@ from padtone_engine.models.adapter import Adapter, Ids, LaneSpec, ReadConfig, Te
 from padtone_engine.models.blocks import Block, FluxBlock
 from padtone_engine.models.families.flow import resolution_shift, set_flow_timesteps
 from padtone_engine.models.preparing import with_inversions
+from padtone_engine.models.private_names import latent_image_ids, unpack_latents
 from padtone_engine.models.schedulers import FLOW_SAMPLERS
 
 if TYPE_CHECKING:
     from torch import Generator, Tensor
 
+# Copying them to a GPU at every step would wait for all the work before.
+_image_ids = lru_cache(maxsize=2)(latent_image_ids)
+
 
 class Flux(Adapter):
     pipeline_class = "FluxPipeline"
     lanes = (
-        LaneSpec("t5", "tokenizer_2"),
+        LaneSpec("t5", "tokenizer_2", "text_encoder_2"),
         LaneSpec("clip", "tokenizer", rows=None, feeds_pooled=True, fixed_length=True),
     )
     prepare = with_inversions
@@ -71,18 +75,10 @@ class Flux(Adapter):
             pooled_projections=text.pooled,
             encoder_hidden_states=text.rows,
             txt_ids=latents.new_zeros(text.rows.shape[1], 3),
-            img_ids=_image_ids(type(self.pipeline)._prepare_latent_image_ids, grid, self.device, self.dtype),
+            img_ids=_image_ids(*grid, self.device, self.dtype),
         ).sample
         return velocity
 
     def decode(self, settings: Settings, latents: Tensor) -> Tensor:
-        latents = self.pipeline._unpack_latents(
-            latents, settings.height, settings.width, self.pipeline.vae_scale_factor
-        )
+        latents = unpack_latents(latents, settings.height, settings.width, self.pipeline.vae_scale_factor)
         return self.run_vae(latents / self.vae.config.scaling_factor + self.vae.config.shift_factor)
-
-
-@lru_cache(maxsize=2)
-def _image_ids(prepare: Any, grid: tuple[int, int], device: Any, dtype: Any) -> Any:
-    """Copying them to a GPU at every step would wait for all the work before."""
-    return prepare(1, *grid, device, dtype)

@@ -11,6 +11,7 @@ from padtone_engine.models.adapter import Adapter, Ids, LaneSpec, ReadConfig, Te
 from padtone_engine.models.blocks import Block, JoinedBlock
 from padtone_engine.models.families.flow import set_flow_timesteps
 from padtone_engine.models.preparing import in_chat_template
+from padtone_engine.models.private_names import klein_ids, klein_unpatchify
 from padtone_engine.models.schedulers import FLOW_SAMPLERS
 
 if TYPE_CHECKING:
@@ -62,12 +63,13 @@ class Flux2Klein(Adapter):
         return latents
 
     def predict(self, settings: Settings, latents: Tensor, timestep: Tensor, text: Text) -> Tensor:
+        text_ids, image_ids = klein_ids(text.rows, self._as_grid(settings, latents))
         velocity: Tensor = self.denoiser(
             hidden_states=latents,
             timestep=timestep.expand(len(latents)).to(latents.dtype) / 1000,
             encoder_hidden_states=text.rows,
-            txt_ids=self.pipeline._prepare_text_ids(text.rows).to(self.device),
-            img_ids=self.pipeline._prepare_latent_ids(self._as_grid(settings, latents)).to(self.device),
+            txt_ids=text_ids.to(self.device),
+            img_ids=image_ids.to(self.device),
         ).sample
         return velocity
 
@@ -75,7 +77,7 @@ class Flux2Klein(Adapter):
         norm = self.vae.bn
         spread = (norm.running_var + self.vae.config.batch_norm_eps).sqrt().to(latents.dtype)
         latents = self._as_grid(settings, latents * spread + norm.running_mean.to(latents.dtype))
-        return self.run_vae(self.pipeline._unpatchify_latents(latents))
+        return self.run_vae(klein_unpatchify(latents))
 
     def _as_grid(self, settings: Settings, latents: Tensor) -> Tensor:
         patch = 2 * self.pipeline.vae_scale_factor

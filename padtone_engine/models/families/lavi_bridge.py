@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 class LaviBridge(UNetAdapter):
     pipeline_class = "StableDiffusionPipeline"
-    lanes = (LaneSpec("llm", "tokenizer"),)
+    lanes = (LaneSpec("llm", "tokenizer", "language_model"),)
     loads_single_files = False
     # Its authors' tokenizer padded on the right, where today's LlamaTokenizer pads on the left.
     tokenizer_options: ClassVar = {"padding_side": "right"}
@@ -60,7 +60,7 @@ class LaviBridge(UNetAdapter):
 
 
 class LaviBridgeT5(LaviBridge):
-    lanes = (LaneSpec("t5", "tokenizer"),)
+    lanes = (LaneSpec("t5", "tokenizer", "language_model"),)
     half_dtype = "bfloat16"  # T5 overflows in float16
 
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 class Ldm(UNetAdapter):
     pipeline_class = "LDMTextToImagePipeline"
-    lanes = (LaneSpec("bert", "tokenizer"),)
+    lanes = (LaneSpec("bert", "tokenizer", "bert"),)
     vae_name = "vqvae"
     loads_single_files = False
 

@@ -20,8 +20,8 @@ class Sd3(Adapter):
     pipeline_class = "StableDiffusion3Pipeline"
     lanes = (
         LaneSpec("clip", "tokenizer", rows="clip", feeds_pooled=True, fixed_length=True),
-        LaneSpec("clip2", "tokenizer_2", rows="clip", feeds_pooled=True, fixed_length=True),
-        LaneSpec("t5", "tokenizer_3", optional_encoder="text_encoder_3"),
+        LaneSpec("clip2", "tokenizer_2", "text_encoder_2", rows="clip", feeds_pooled=True, fixed_length=True),
+        LaneSpec("t5", "tokenizer_3", "text_encoder_3", is_optional=True),
     )
     text_comes_first = False
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 class Sdxl(UNetAdapter):
     pipeline_class = "StableDiffusionXLPipeline"
-    lanes = (LaneSpec("clip", "tokenizer"), LaneSpec("clip2", "tokenizer_2", feeds_pooled=True))
+    lanes = (LaneSpec("clip", "tokenizer"), LaneSpec("clip2", "tokenizer_2", "text_encoder_2", feeds_pooled=True))
     prepare = with_inversions
     pipeline_options: ClassVar = {"add_watermarker": False}
 
