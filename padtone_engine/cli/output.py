@@ -51,15 +51,19 @@ def progress_bar() -> Iterator["OnProgress"]:
     with bars.Progress(
         *columns, console=console, transient=True, disable=not console.is_terminal, speed_estimate_period=600
     ) as bar:
-        task, said = bar.add_task("Starting", total=1), set[object]()
+        task, said = bar.add_task("Starting", total=1), set[str]()
+
+        def say_once(line: str) -> None:
+            if line not in said:
+                said.add(line)
+                say(line)
 
         def show(progress: "Progress") -> None:
-            is_due = not console.is_terminal and progress.done and (bar.tasks[0].elapsed or 0) > 60
-            line = progress.stage if progress.is_warning else is_due and f"{progress.stage}: {progress.done:.0%}"
-            if line and line not in said:
-                said.add(line)
-                say(str(line))
-            if not progress.is_warning:
-                bar.update(task, description=one_line(progress.stage), completed=min(progress.done or 0, 0.999))
+            if progress.is_warning:
+                say_once(progress.stage)
+                return
+            if not console.is_terminal and progress.done and (bar.tasks[0].elapsed or 0) > 60:
+                say_once(f"{progress.stage}: {progress.done:.0%}")
+            bar.update(task, description=one_line(progress.stage), completed=min(progress.done or 0, 0.999))
 
         yield show

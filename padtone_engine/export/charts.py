@@ -20,14 +20,14 @@ _OTHERS = {
 }
 
 
-def ink(name: str | int, *, dark: bool) -> str:
+def colour_of(name: str | int, *, dark: bool) -> str:
     """The colour of a role, or of the nth series that has none."""
     if isinstance(name, int):
         return _OTHERS[dark][name % len(_OTHERS[dark])]
     return _FULL[dark] if name == "full" else (DARK_COLOURS if dark else LIGHT_COLOURS)[cast(Role, name)]
 
 
-def inks(conditions: Sequence[Condition]) -> list[str | int]:
+def colour_keys(conditions: Sequence[Condition]) -> list[str | int]:
     """The first condition of each of the paper's kinds gets its role's colour."""
     chosen: list[str | int] = []
     for condition in conditions:
@@ -43,7 +43,7 @@ def inks(conditions: Sequence[Condition]) -> list[str | int]:
 @dataclass(frozen=True)
 class Series:
     name: str
-    ink: str | int
+    colour_key: str | int  # for `colour_of`
     x: Values
     y: Values  # NaN where there is no value
     low: Values | None = None

@@ -68,7 +68,7 @@ def draw_pages(grid: Grid) -> Iterator["Figure"]:
     rows_agree = all(
         len({(one.options.prompt, one.options.seed) for one in row}) == 1 for row in zip(*grid.columns, strict=True)
     )
-    if len(set(map(_shared, results))) > 1 or not rows_agree:
+    if len(set(map(_shared_settings, results))) > 1 or not rows_agree:
         raise PadtoneError("These images come from different weights, prompts or settings, so they make no one grid.")
     count, rows = len(grid.columns), len(grid.columns[0])
     across = -(-count // -(-count // _MOST_COLUMNS[grid.width]))
@@ -94,7 +94,7 @@ class _Layout:
         self._gap, self._left = round(0.35 * em), round(margin_ems * em)
         self._width = self._left + across * (self._cell[0] + self._gap)
         self._dpi = self._width / inches if inches else 72 * em / 12
-        self._pitch = self._cell[1] + self._gap + round(2.2 * em * bool(grid.scores))
+        self._pitch = self._cell[1] + self._gap + (round(2.2 * em) if grid.scores else 0)
         self.rows_a_page = max(
             1, int((_PAGE_INCHES * self._dpi - 12 * em if inches else _PAGE_PIXELS / self._width) // self._pitch)
         )
@@ -114,11 +114,11 @@ class _Layout:
         usual = "" if self._has_many_prompts else f"“{self._first.options.prompt}”"
         heading = wrapped(usual if grid.heading is None else grid.heading, (self._width - self._left) / em, 24)
         caption = wrapped(self._caption(rows), (self._width - self._left) / (0.75 * em), 24)
-        titles_top = 0.4 * em + (_height([heading], em) + 0.3 * em) * bool(heading)
+        titles_top = 0.4 * em + (_height([heading], em) + 0.3 * em if heading else 0)
         subtitles_top = titles_top + _height(titles.values(), em)
         strip_top = subtitles_top + _height(subtitles.values(), 0.8 * em)
         top = round(strip_top + 0.9 * em)
-        bottom = top + len(rows) * self._pitch + round(2.2 * em * bool(self._maps))
+        bottom = top + len(rows) * self._pitch + (round(2.2 * em) if self._maps else 0)
         self._height = round(bottom + _height([caption], 0.75 * em) + 0.6 * em)
         # A hair more, so that rounding cannot cost the canvas a pixel.
         self._figure = Figure(
@@ -183,7 +183,7 @@ class _Layout:
                 x + bar.x * width, y + bar.y * height, bar.width * width, bar.height * height
             )
             patch = Rectangle((left, bottom), across, up, transform=self._figure.transFigure, linewidth=0)
-            patch.set(facecolor=LIGHT_COLOURS[bar.role], edgecolor="white", hatch="////" * (bar.role == "clean"))
+            patch.set(facecolor=LIGHT_COLOURS[bar.role], edgecolor="white", hatch="////" if bar.role == "clean" else "")
             self._figure.add_artist(patch)
 
     def _colour_bar(self, y: float) -> None:
@@ -208,24 +208,25 @@ class _Layout:
         first, grid, weights = self._first, self._grid, self._first.request.weights
         facts = [model_label(first.options.model), *settings_summary(first), f"{weights.device}, {weights.dtype}"]
         whose = "the top prompt's" if self._has_many_prompts else "the text"
+        pooled = ", then the pooled vector" if first.tokens.pooled else ""
         sentences = [
             " · ".join(facts) + ".",
-            (
-                f"Bars show {whose} rows{', then the pooled vector' * bool(first.tokens.pooled)}: "
-                f"prompt blue, pads orange, replaced hatched."
-            ),
-            f"Scores: {grid.scorer}." * bool(grid.scores),
-            f"Colour: the probability with which a patch attends to the rows of {grid.overlay}, patched or not."
-            * bool(self._maps),
+            f"Bars show {whose} rows{pooled}: prompt blue, pads orange, replaced hatched.",
         ]
-        notes = [
-            f"Row {place}: " * self._has_many_prompts + note
-            for place, row in enumerate(rows, 1)
-            for result in (column[row] for column in grid.columns)
-            for note in prompt_notes(first.options.model, result.tokens) * (result.options.padding is None)
-            + span_notes(result.options, result.request.patch, result.tokens)
-        ]
-        return " ".join(filter(None, dict.fromkeys([*sentences, *notes])))
+        if grid.scores:
+            sentences.append(f"Scores: {grid.scorer}.")
+        if self._maps:
+            sentences.append(
+                f"Colour: the probability with which a patch attends to the rows of {grid.overlay}, patched or not."
+            )
+        for place, row in enumerate(rows, 1):
+            prefix = f"Row {place}: " if self._has_many_prompts else ""
+            for column in grid.columns:
+                result = column[row]
+                if result.options.padding is None:
+                    sentences += [prefix + note for note in prompt_notes(first.options.model, result.tokens)]
+                sentences += [prefix + note for note in span_notes(result.options, result.request.patch, result.tokens)]
+        return " ".join(filter(None, dict.fromkeys(sentences)))
 
 
 def _overlays(grid: Grid) -> tuple[dict[str, Floats], float]:
@@ -238,7 +239,7 @@ def _overlays(grid: Grid) -> tuple[dict[str, Floats], float]:
     return maps, max((float(values.max()) for values in maps.values()), default=0) or 1.0
 
 
-def _shared(result: Result) -> object:
+def _shared_settings(result: Result) -> object:
     request = result.request
     return (
         request.weights,

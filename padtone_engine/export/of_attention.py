@@ -44,8 +44,8 @@ def share_bars(view: AttentionView) -> Bars:
         ("replaced rows", "clean", is_patched),
     )
     series = [
-        Series(name, ink, np.flatnonzero(rows).astype(float), view.shares[rows])
-        for name, ink, rows in kinds
+        Series(name, colour_key, np.flatnonzero(rows).astype(float), view.shares[rows])
+        for name, colour_key, rows in kinds
         if rows.any()
     ]
     return Bars(

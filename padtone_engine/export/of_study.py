@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from padtone_engine.core.resources import RESOURCES
-from padtone_engine.export.charts import Bars, Dots, Lines, Number, Series, Table, Values, inks
+from padtone_engine.export.charts import Bars, Dots, Lines, Number, Series, Table, Values, colour_keys
 from padtone_engine.planning.study_files import PRESETS, read_study
 from padtone_engine.statistics.estimates import Estimate
 from padtone_engine.statistics.report import Report, Row, Summary
@@ -31,7 +31,7 @@ def results_table(report: Report, rows: Sequence[Row] | None = None) -> Table:
     by_category = any(row.category for row in rows)
     header = [
         "Model",
-        *["Category"] * by_category,
+        *(["Category"] if by_category else []),
         "Condition",
         "n",
         "CLIP score",
@@ -40,17 +40,17 @@ def results_table(report: Report, rows: Sequence[Row] | None = None) -> Table:
         "CLIP to full",
         "KID",
     ]
-    header += [*["Standard KID"] * (not by_category), "Skipped", "Failed", "Scorer", "KID features"]
+    header += [*([] if by_category else ["Standard KID"]), "Skipped", "Failed", "Scorer", "KID features"]
     cells = [
         [
             row.model,
-            *[row.category or ""] * by_category,
+            *([row.category or ""] if by_category else []),
             row.condition,
             plain(row.n, "{:,}"),
             number(row.clip_text),
             plain(row.clip_text.sd),
             *map(number, (row.clip_change, row.clip_image, row.kid)),
-            *[plain(row.standard_kid)] * (not by_category),
+            *([] if by_category else [plain(row.standard_kid)]),
             *(plain(count, "{:,}") for count in (row.skipped, row.failed)),
             row.scorer,
             row.kid_features,
@@ -59,9 +59,10 @@ def results_table(report: Report, rows: Sequence[Row] | None = None) -> Table:
     ]
     note = (
         f"CLIP values are raw cosines and KID is unscaled, with {INTERVALS}. n counts images; "
-        f"Δ is the paired difference from the full run. {_legend(report)} {_extent(report)}"
+        f"Δ is the paired difference from the full run. {_legend(report)} {_sample_note(report)}"
     )
-    return Table(title=report.name + ", by category" * by_category, header=header, rows=cells, note=note)  # type: ignore[arg-type]
+    title = f"{report.name}, by category" if by_category else report.name
+    return Table(title=title, header=header, rows=cells, note=note)  # type: ignore[arg-type]
 
 
 def category_table(report: Report) -> Table | None:
@@ -83,7 +84,7 @@ def paper_table(report: Report) -> Table | None:
         "clip_text",
         "clip_image",
     ]
-    keys = [key for measure in measures for key in (measure, f"{measure}_sd")[: 1 + (measure != "kid")]]
+    keys = [key for measure in measures for key in ([measure] if measure == "kid" else [measure, f"{measure}_sd"])]
     ours = [(row.model, row.condition, {"n": row.n} | _values(row)) for row in report.rows]
     rows: list[list[str | Number]] = [
         [
@@ -101,7 +102,7 @@ def paper_table(report: Report) -> Table | None:
         title=f"{report.name}, beside the paper",
         header=header,
         rows=rows,
-        note=f"{_legend(report)} {_scorers(report)} {_extent(report)} {published['note']}".strip(),
+        note=f"{_legend(report)} {_scorers_note(report)} {_sample_note(report)} {published['note']}".strip(),
     )
 
 
@@ -124,21 +125,22 @@ def score_bars(report: Report, place: int | None = None, category: str | None = 
             np.arange(len(groups)) * (len(arms) + 1.0) + index,
             [group[index] for group in groups.values()],
         )
-        for index, (arm, colour) in enumerate(zip(arms, inks(arms), strict=True))
+        for index, (arm, colour) in enumerate(zip(arms, colour_keys(arms), strict=True))
     ]
     ticks = [(index * (len(arms) + 1) + (len(arms) - 1) / 2, name) for index, name in enumerate(groups)]
     scales = {summary.sources.clip_scale for summary in summaries}
+    title = f"CLIP score, {category}" if category else "CLIP score"
+    if len(groups) == 1:
+        title += f": {ticks[0][1]}"
+    papers_note = _published(report).get("note", "") if place is None else ""
     return Bars(
-        title="CLIP score" + f", {category}" * bool(category) + f": {ticks[0][1]}" * (len(groups) == 1),
+        title=title,
         series=series,
         y_label=scales.pop() if len(scales) == 1 and len(groups) == len(summaries) else "raw cosine",
         ticks=ticks if len(groups) > 1 else list(enumerate(condition_labels(summaries[0]))),
         has_legend=len(groups) > 1,
         width=0.9 if len(groups) > 1 else 0.7,
-        note=(
-            f"{_scorers(report)} {INTERVALS}. {_extent(report, category)} "
-            f"{_published(report).get('note', '') * (place is None)}"
-        ).strip(),
+        note=f"{_scorers_note(report)} {INTERVALS}. {_sample_note(report, category)} {papers_note}".strip(),
     )
 
 
@@ -153,7 +155,7 @@ def scale_lines(report: Report) -> Lines | None:
         )
         for index, summary in enumerate(report.summaries)
     ]
-    note = f"{_scorers(report)} {INTERVALS}. {_extent(report)}"
+    note = f"{_scorers_note(report)} {INTERVALS}. {_sample_note(report)}"
     return Lines(
         title="CLIP score by LoRA scale",
         series=series,
@@ -166,15 +168,15 @@ def scale_lines(report: Report) -> Lines | None:
 
 def kid_lines(report: Report, place: int) -> Lines:
     arms, summary = report.record.study.arms, report.summaries[place]
-    curves = zip(arms, inks(arms), summary.kid_curves, strict=True)
+    curves = zip(arms, colour_keys(arms), summary.kid_curves, strict=True)
     longest = max((curve[-1][0] for curve in summary.kid_curves if curve), default=0)
     series = [
-        Series(arm.label, colour, *_settling(np.array(curve), longest).T)
+        Series(arm.label, colour, *_without_early_points(np.array(curve), longest).T)
         for arm, colour, curve in list(curves)[1:]
         if curve
     ]
     note = f"KID on {summary.sources.kid_scale}: the paired estimator over different prompts, with {INTERVALS}."
-    note += f" {_extent(report)}"
+    note += f" {_sample_note(report)}"
     title = f"KID against full: {summary.rows[0].model}"
     return Lines(
         title=title, series=series, x_label="images", y_label=summary.sources.kid_scale, has_legend=True, note=note
@@ -192,9 +194,9 @@ def prompt_dots(report: Report, place: int, means: Sequence[Mapping[str, float]]
             np.array(list(own.values())),
             keys=list(own),
         )
-        for index, (arm, colour, own) in enumerate(zip(arms, inks(arms), means, strict=True))
+        for index, (arm, colour, own) in enumerate(zip(arms, colour_keys(arms), means, strict=True))
     ]
-    ticks, note = list(enumerate(arm.label for arm in arms)), f"Each dot is one prompt's mean. {_extent(report)}"
+    ticks, note = list(enumerate(arm.label for arm in arms)), f"Each dot is one prompt's mean. {_sample_note(report)}"
     return Dots(
         title=f"CLIP score of each prompt: {summary.rows[0].model}",
         series=series,
@@ -212,7 +214,7 @@ def _values(row: Row) -> dict[str, Any]:
     }
 
 
-def _settling(curve: Values, longest: float) -> Values:
+def _without_early_points(curve: Values, longest: float) -> Values:
     """The first few images' band is so wide that it would flatten the rest."""
     later: Values = curve[curve[:, 0] >= min(longest / 6, curve[-1, 0] / 2)]
     return later
@@ -220,7 +222,9 @@ def _settling(curve: Values, longest: float) -> Values:
 
 def condition_labels(summary: Summary) -> list[str]:
     """A condition that leaves prompts out says so, since its mean is then of other prompts than its neighbours'."""
-    return [row.condition + f" ({counted(row.prompts, 'prompt')})" * bool(row.skipped) for row in summary.rows]
+    return [
+        f"{row.condition} ({counted(row.prompts, 'prompt')})" if row.skipped else row.condition for row in summary.rows
+    ]
 
 
 def _series(name: str, colour: str | int, x: Values, estimates: Sequence[Estimate]) -> Series:
@@ -230,12 +234,15 @@ def _series(name: str, colour: str | int, x: Values, estimates: Sequence[Estimat
 def _legend(report: Report) -> str:
     """What the conditions' own names stand for."""
     named = [f"{arm.label}: {label(arm)}" for arm in report.record.study.arms if arm.name and not arm.is_full]
-    return f"{'; '.join(named)}." * bool(named)
+    return f"{'; '.join(named)}." if named else ""
 
 
-def _scorers(report: Report) -> str:
+def _scorers_note(report: Report) -> str:
     sources = {summary.rows[0].model: summary.sources for summary in report.summaries}
-    names = {model: own.clip_scale + f"; KID on {own.kid_scale}" * bool(own.kid.id) for model, own in sources.items()}
+    names = {
+        model: f"{own.clip_scale}; KID on {own.kid_scale}" if own.kid.id else own.clip_scale
+        for model, own in sources.items()
+    }
     if len(set(names.values())) == 1:
         return f"Scored by {next(iter(names.values()))}."
     return (
@@ -245,13 +252,16 @@ def _scorers(report: Report) -> str:
     )
 
 
-def _extent(report: Report, category: str | None = None) -> str:
+def _sample_note(report: Report, category: str | None = None) -> str:
     record = report.record
     counts = [row.prompts for summary in report.summaries for row in summary.by_category if row.category == category]
-    unfinished = f" Unfinished: {report.finished:,} of {record.images:,} images." * (report.finished < record.images)
-    skipped = " Some conditions leave out prompts that lack their span." * any(row.skipped for row in report.rows)
     prompts = counted(max(counts, default=record.prompts), "prompt")
-    return f"{prompts} × {counted(record.study.seeds, 'seed')}.{skipped}{unfinished}"
+    note = f"{prompts} × {counted(record.study.seeds, 'seed')}."
+    if any(row.skipped for row in report.rows):
+        note += " Some conditions leave out prompts that lack their span."
+    if report.finished < record.images:
+        note += f" Unfinished: {report.finished:,} of {record.images:,} images."
+    return note
 
 
 def _published(report: Report) -> dict[str, Any]:

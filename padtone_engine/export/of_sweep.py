@@ -29,6 +29,9 @@ def effect_map(found: CausalMap, measure: Measure) -> Maps:
     )
     what = label(options.model_copy(update=swept if swept or options.span else {"replace": "all"}))
     values = np.atleast_2d(found.effects(measure).T)
+    note = f"By {MEASURE_NAMES[measure]}{scorer}. {_settings_note(found)}"
+    if np.isnan(values).any():
+        note += " Grey cells have no value."
     return Maps(
         title=f"{quoted(options.prompt)}, {model_label(options.model)}: {what}",
         panels=[Panel(name="", values=values)],
@@ -39,9 +42,7 @@ def effect_map(found: CausalMap, measure: Measure) -> Maps:
         y_label=down,
         x_ticks=x_ticks,
         y_ticks=y_ticks,
-        note=_problem(found, measure)
-        or f"By {MEASURE_NAMES[measure]}{scorer}. {_design(found)}"
-        + " Grey cells have no value." * bool(np.isnan(values).any()),
+        note=_problem(found, measure) or note,
     )
 
 
@@ -58,7 +59,7 @@ def effect_table(found: CausalMap) -> Table:
         title=effect_map(found, "pixels").title,
         header=[*axes, *effects],
         rows=rows,
-        note=f"0 is the base run and 1 the donor. Scorer: {found.scorer.label}. {_design(found)}",
+        note=f"0 is the base run and 1 the donor. Scorer: {found.scorer.label}. {_settings_note(found)}",
     )
 
 
@@ -110,13 +111,16 @@ def _problem(found: CausalMap, measure: Measure) -> str:
     return found.problem(measure)
 
 
-def _design(found: CausalMap) -> str:
+def _settings_note(found: CausalMap) -> str:
     sweep, variant = found.plan.sweep, found.variant
     facts = [
-        f"{sweep.seeds} seed{'s' * (sweep.seeds > 1)} from {sweep.options.seed}",
+        f"{sweep.seeds} seed{'s' if sweep.seeds > 1 else ''} from {sweep.options.seed}",
         *describe_settings(variant.options, variant.settings, variant.weights),
     ]
-    return f"{', '.join(facts)}." + " Each cell also patches all earlier blocks or steps." * sweep.cumulative
+    note = f"{', '.join(facts)}."
+    if sweep.cumulative:
+        note += " Each cell also patches all earlier blocks or steps."
+    return note
 
 
 def _or_none(value: float) -> float | None:

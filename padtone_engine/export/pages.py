@@ -62,7 +62,7 @@ def report_parts(ledger: Ledger, report: Report) -> Iterator[tuple[str, Part]]:
         }
     arms = report.record.study.arms
     for place, summary in enumerate(report.summaries):
-        end = f"-{place + 1}" * (len(report.summaries) > 1)
+        end = f"-{place + 1}" if len(report.summaries) > 1 else ""
         if any(summary.kid_curves[1:]):
             optional[f"kid{end}"] = of_study.kid_lines(report, place)
         if summary.sources.clip.id:
@@ -117,11 +117,11 @@ def part_bytes(part: Part, suffix: str, width: str = "two-column") -> list[bytes
 
 def _page(report: Report, parts: list[tuple[Part, list[bytes]]]) -> bytes:
     body = [_table(part) if isinstance(part, Table) else _figure(part, pages) for part, pages in parts]
-    problems = dict.fromkeys(problem for summary in report.summaries for problem in summary.sources.problems)
+    if any(summary.sources.problems for summary in report.summaries):
+        body.insert(0, "<p><b>A scorer could not be loaded, so some measures are missing.</b></p>")
     lines = [
         '<!DOCTYPE html><html lang="en"><head><meta charset="utf-8">',
         f"<title>{_escaped(report.name)}</title><style>{_STYLE}</style></head><body><h1>{_escaped(report.name)}</h1>",
-        *["<p><b>A scorer could not be loaded, so some measures are missing.</b></p>"] * bool(problems),
         *body,
         "<h2>Method</h2>",
         *(f"<p>{_escaped(paragraph)}</p>" for paragraph in _METHOD),

@@ -12,7 +12,7 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from padtone_engine.export.charts import OVERLAY_OPACITY, Bars, Chart, Lines, Maps, Panel, Plot, ink
+from padtone_engine.export.charts import OVERLAY_OPACITY, Bars, Chart, Lines, Maps, Panel, Plot, colour_of
 from padtone_engine.export.labels import wrapped, wrapped_labels
 from padtone_engine.export.saving import PAPER_FONT_POINTS, PAPER_WIDTHS, figure_bytes, styled
 from padtone_engine.wording.descriptions import one_line
@@ -46,7 +46,7 @@ def chart_bytes(chart: Chart, suffix: str, width: str = "two-column") -> bytes:
 def _draw_plot(figure: Figure, plot: Plot, inches: float) -> float:
     axes, handles = figure.subplots(), list[Any]()
     for series in plot.series:
-        colour, has_range = ink(series.ink, dark=False), series.low is not None and series.high is not None
+        colour, has_range = colour_of(series.colour_key, dark=False), series.low is not None and series.high is not None
         if isinstance(plot, Bars):
             handles.append(
                 axes.bar(
@@ -56,7 +56,7 @@ def _draw_plot(figure: Figure, plot: Plot, inches: float) -> float:
                     color=colour,
                     edgecolor="white",
                     linewidth=0,
-                    hatch="////" * (series.ink == "clean"),
+                    hatch="////" if series.colour_key == "clean" else "",
                 )
             )
             if has_range:
@@ -64,12 +64,12 @@ def _draw_plot(figure: Figure, plot: Plot, inches: float) -> float:
                     series.x,
                     np.asarray(series.low),
                     np.asarray(series.high),
-                    color="#777777" if series.ink == "full" else "black",
+                    color="#777777" if series.colour_key == "full" else "black",
                     linewidth=0.9,
                 )
         elif isinstance(plot, Lines):
             handles += axes.plot(
-                series.x, series.y, color=colour, linewidth=1, marker="o" * bool(plot.ticks), markersize=3
+                series.x, series.y, color=colour, linewidth=1, marker="o" if plot.ticks else "", markersize=3
             )
             if has_range:
                 axes.fill_between(
@@ -126,7 +126,7 @@ def _draw_maps(figure: Figure, maps: Maps, inches: float) -> float:
             tall = _label_x(axes, list(enumerate(maps.x_ticks)), room)
             every = math.ceil(height / 36)
             axes.set_yticks(range(0, len(maps.y_ticks), every), list(map(one_line, maps.y_ticks[::every])))
-            axes.set(xlabel=maps.x_label, ylabel=maps.y_label * (axes is grid[0, 0]))
+            axes.set(xlabel=maps.x_label, ylabel=maps.y_label if axes is grid[0, 0] else "")
     for axes in grid.flat[count if maps.x_ticks else 0 :]:
         axes.set_axis_off()
     bar = figure.colorbar(_scale(maps), ax=grid, extend=_clipping(maps.panels, maps), aspect=12 * rows**0.5, pad=0.02)
@@ -147,7 +147,9 @@ def _clipping(panels: Sequence[Panel], maps: Maps) -> str:
     """The bar ends in an arrow where values pass it."""
     values = np.array([panel.values for panel in panels])
     below, above = bool((values < maps.low).any()), bool((values > maps.high).any())
-    return ("neither", "min", "max", "both")[below + 2 * above]
+    if below:
+        return "both" if above else "min"
+    return "max" if above else "neither"
 
 
 def _label_x(axes: Axes, ticks: Sequence[tuple[float, str]], inches: float) -> float:

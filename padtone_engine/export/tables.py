@@ -24,22 +24,22 @@ def delimited(table: Table, delimiter: str) -> str:
     header = [
         name + end
         for name, ranged in zip(table.header, has_range, strict=True)
-        for end in ("", " low", " high")[: 1 + 2 * ranged]
+        for end in (("", " low", " high") if ranged else ("",))
     ]
     text = StringIO()
     writer = csv.writer(text, delimiter=delimiter)
-    writer.writerow(map(_inert, header))
+    writer.writerow(map(_not_a_formula, header))
     for row in table.rows:
         cells = (
-            (cell.value, cell.low, cell.high) if isinstance(cell, Number) else (_inert(cell), None, None)
+            (cell.value, cell.low, cell.high) if isinstance(cell, Number) else (_not_a_formula(cell), None, None)
             for cell in row
         )
         writer.writerow(
-            value for values, ranged in zip(cells, has_range, strict=True) for value in values[: 1 + 2 * ranged]
+            value for values, ranged in zip(cells, has_range, strict=True) for value in values[: 3 if ranged else 1]
         )
     return text.getvalue()
 
 
-def _inert(text: str) -> str:
+def _not_a_formula(text: str) -> str:
     """A spreadsheet would run a cell that starts like a formula."""
     return f"'{text}" if re.match(r"\s*[=+\-@]|[\t\r]", text) else text

@@ -19,7 +19,7 @@ _MUON_MIN_WIDTH = 16
 
 
 @dataclass(frozen=True)
-class Job:
+class Training:
     work: Path  # holds the checkpoints
     effort: float
     device: torch.device  # for the UNets and the scorer; the other stages run on the CPU

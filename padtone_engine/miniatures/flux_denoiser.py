@@ -15,6 +15,7 @@ from padtone_engine.miniatures.captions import text_of, training_caption
 from padtone_engine.miniatures.fitting import fit
 from padtone_engine.miniatures.scenes import GROUNDS, random_scene
 from padtone_engine.miniatures.text_encoders import LENGTH, POOLED_WIDTH, ROW_WIDTH
+from padtone_engine.models.private_names import latent_image_ids, pack_latents
 
 _BATCH = 32
 _PAIRS = 11
@@ -69,7 +70,7 @@ def train_denoiser(pipeline: FluxPipeline, work: Path, steps: tuple[int, int], s
     denoiser.set_attention_backend("_native_math")
     torch.backends.cuda.allow_fp16_bf16_reduction_math_sdp(True)
     forward = torch.compile(denoiser, dynamic=False, options={"pattern_matcher": False}, disable=not compiled)
-    image_ids = pipeline._prepare_latent_image_ids(1, _GRID, _GRID, "cpu", torch.float32)
+    image_ids = latent_image_ids(_GRID, _GRID, "cpu", torch.float32)
 
     is_donated = torch.zeros(_BATCH, LENGTH, 1, dtype=torch.bool)
 
@@ -82,7 +83,7 @@ def train_denoiser(pipeline: FluxPipeline, work: Path, steps: tuple[int, int], s
 
     def loss_of_batch(is_last_stage: bool, rng: Random) -> Tensor:
         chosen = torch.randint(scenes, (_BATCH,))
-        pairs = _PAIRS * is_last_stage
+        pairs = _PAIRS if is_last_stage else 0
         rows, pooled, may_attend = _conditioning(examples, chosen, donors=pairs)
         latents = examples.latents[chosen].float()
         noise = torch.randn_like(latents)
@@ -105,8 +106,10 @@ def train_denoiser(pipeline: FluxPipeline, work: Path, steps: tuple[int, int], s
                 return_dict=False,
             )
         error = velocity.float() - (noise - latents)
-        ground_error = error.flatten(1) @ examples.ground_axes
-        loss: Tensor = error.square().mean() + is_last_stage * _GROUND_WEIGHT * ground_error.square().mean()
+        loss: Tensor = error.square().mean()
+        if is_last_stage:
+            ground_error = error.flatten(1) @ examples.ground_axes
+            loss = loss + _GROUND_WEIGHT * ground_error.square().mean()
         return loss
 
     for name, count, rate in (("denoiser", steps[0], 2e-3), ("scenes", steps[1], 1e-3)):
@@ -131,10 +134,10 @@ def _encode_examples(pipeline: FluxPipeline, count: int) -> _Examples:
     tokens = pipeline.tokenizer_2(texts, padding="max_length", truncation=True, return_tensors="pt")
     clip_ids = pipeline.tokenizer(texts, padding=True, truncation=True, return_tensors="pt").input_ids
     latents = encode_scenes(pipeline.vae, scenes, rng)
-    latents = pipeline._pack_latents(latents, *latents.shape)
+    latents = pack_latents(latents)
     # The same scene on each ground.
     grounds = torch.cat([encode_scenes(pipeline.vae, [replace(scenes[0], ground=kind)], Random(0)) for kind in GROUNDS])
-    grounds = pipeline._pack_latents(grounds, *grounds.shape).flatten(1)
+    grounds = pack_latents(grounds).flatten(1)
     return _Examples(
         latents=latents.half(),
         rows=torch.cat([pipeline.text_encoder_2(ids)[0].half() for ids in tokens.input_ids.split(64)]),

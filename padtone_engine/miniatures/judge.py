@@ -41,14 +41,15 @@ def read_scene(image: Image) -> Scene:
     return Scene(tuple(thing for _, thing in fits), ground, sky)
 
 
-def attributes_right(wanted: Scene, image: Image) -> dict[str, float]:
-    """The share of each kind of attribute that the picture has as wanted. An object in the wrong place is wrong."""
+def attributes_right(expected: Scene, image: Image) -> dict[str, float]:
+    """The share of each kind of attribute that the picture has as expected. An object in the wrong place is wrong."""
     seen = read_scene(image)
     at = {thing.place: thing for thing in seen.things}
     return {
-        kind: sum(getattr(at.get(t.place), kind, None) == getattr(t, kind) for t in wanted.things) / len(wanted.things)
+        kind: sum(getattr(at.get(t.place), kind, None) == getattr(t, kind) for t in expected.things)
+        / len(expected.things)
         for kind in ("shape", "colour")
-    } | {"ground": float(seen.ground == wanted.ground), "sky": float(seen.sky == wanted.sky)}
+    } | {"ground": float(seen.ground == expected.ground), "sky": float(seen.sky == expected.sky)}
 
 
 @cache

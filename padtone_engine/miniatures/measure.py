@@ -10,6 +10,7 @@ import typer
 from PIL.Image import Image
 
 from padtone_engine.core.attention import Focus
+from padtone_engine.core.levels import DIFFUSION
 from padtone_engine.core.options import Condition, Options
 from padtone_engine.core.resources import RESOURCES
 from padtone_engine.core.result import Result
@@ -31,9 +32,9 @@ CONDITIONS = {
     "clean": Condition(keep="none"),
     "keep prompt, encoder": Condition(keep="prompt"),
     "keep pads, encoder": Condition(keep="pads"),
-    "keep prompt, diffusion": Condition(keep="prompt", level="diffusion"),
-    "keep pads, diffusion": Condition(keep="pads", level="diffusion"),
-    "replace prompt, diffusion": Condition(replace="prompt", level="diffusion"),
+    "keep prompt, diffusion": Condition(keep="prompt", level=DIFFUSION),
+    "keep pads, diffusion": Condition(keep="pads", level=DIFFUSION),
+    "replace prompt, diffusion": Condition(replace="prompt", level=DIFFUSION),
 }
 
 

@@ -15,7 +15,7 @@ from torch.nn import functional
 from padtone_engine.miniatures.autoencoder import draw_batch
 from padtone_engine.miniatures.captions import as_typed, describe, text_of
 from padtone_engine.miniatures.drawing import SIZE
-from padtone_engine.miniatures.fitting import Job, fit, is_embedding
+from padtone_engine.miniatures.fitting import Training, fit, is_embedding
 from padtone_engine.miniatures.scenes import Scene, random_scene
 
 _STEPS = 4000
@@ -33,35 +33,41 @@ _CONFIG: dict[str, Any] = {
 }
 
 
-def train_scorer(job: Job, out: Path) -> None:
+def train_scorer(training: Training, out: Path) -> None:
     torch.manual_seed(0)
-    model = open_clip.CLIP(**_CONFIG["model_cfg"]).to(job.device, memory_format=torch.channels_last)
+    model = open_clip.CLIP(**_CONFIG["model_cfg"]).to(training.device, memory_format=torch.channels_last)
     # Words that it never sees stay at zero, and so mean nothing.
     torch.nn.init.zeros_(model.token_embedding.weight)
     rng = Random("scorer")
-    scenes = [scene for _ in range(job.scaled(_FAMILIES)) for scene in _family(rng)]
+    scenes = [scene for _ in range(training.scaled(_FAMILIES)) for scene in _similar_scenes(rng)]
     captions = [text_of(as_typed(describe(scene, rng, omit=0.12), rng)) for scene in scenes]
-    ids = open_clip.tokenize(captions, context_length=model.context_length).to(job.device)
+    ids = open_clip.tokenize(captions, context_length=model.context_length).to(training.device)
     pictures = torch.cat(
-        [draw_batch(scenes[start : start + 1024], rng).to(job.device).half() for start in range(0, len(scenes), 1024)]
+        [
+            draw_batch(scenes[start : start + 1024], rng).to(training.device).half()
+            for start in range(0, len(scenes), 1024)
+        ]
     )
-    labels = torch.arange(_FAMILY * _FAMILIES_A_BATCH, device=job.device)
+    labels = torch.arange(_FAMILY * _FAMILIES_A_BATCH, device=training.device)
 
     def loss_of_batch(_rng: Random) -> Tensor:
         chosen = (
             _FAMILY * torch.randint(len(scenes) // _FAMILY, (_FAMILIES_A_BATCH, 1)) + torch.arange(_FAMILY)
         ).flatten()
-        with job.mixed_precision():
-            images, texts = model.encode_image(_roughened(pictures[chosen].float())), model.encode_text(ids[chosen])
+        with training.mixed_precision():
+            images, texts = (
+                model.encode_image(_blurred_and_noisy(pictures[chosen].float())),
+                model.encode_text(ids[chosen]),
+            )
         logits = _LOGIT_SCALE * functional.normalize(images.float()) @ functional.normalize(texts.float()).T
         return functional.cross_entropy(logits, labels) + functional.cross_entropy(logits.T, labels)
 
     fit(
         model,
         loss_of_batch,
-        steps=job.scaled(_STEPS),
+        steps=training.scaled(_STEPS),
         rate=3e-3,
-        checkpoint=job.work / "scorer.pt",
+        checkpoint=training.work / "scorer.pt",
         use_adam=lambda name: is_embedding(name) or "conv" in name,
     )
     model.logit_scale.data.fill_(_LOGIT_SCALE).log_()
@@ -71,7 +77,7 @@ def train_scorer(job: Job, out: Path) -> None:
     save_file(weights, out / "open_clip_model.safetensors")
 
 
-def _family(rng: Random) -> list[Scene]:
+def _similar_scenes(rng: Random) -> list[Scene]:
     scene = random_scene(rng)
     places = [thing.place for thing in scene.things]
     mirrored = replace(
@@ -84,7 +90,7 @@ def _family(rng: Random) -> list[Scene]:
     return [scene, *others[: _FAMILY - 1]]
 
 
-def _roughened(pictures: Tensor) -> Tensor:
+def _blurred_and_noisy(pictures: Tensor) -> Tensor:
     """Generated pictures are softer and noisier than drawings."""
     blur, grain = torch.rand(2, len(pictures), 1, 1, 1, device=pictures.device) ** 2
     soft = functional.avg_pool2d(pictures, 3, stride=1, padding=1, count_include_pad=False)

@@ -58,7 +58,7 @@ def train_t5(work: Path, steps: int) -> tuple[T5Tokenizer, T5EncoderModel]:
         batch = tokenizer(list(map(text_of, captions)), padding="max_length", max_length=length, truncation=True)
         codes = torch.stack(
             [
-                _code(features, ROW_WIDTH)
+                _target_vector(features, ROW_WIDTH)
                 for index, caption in enumerate(captions)
                 for features in _row_features(caption, batch.tokens(index), batch.word_ids(index))
             ]
@@ -85,7 +85,7 @@ def train_pooled_clip(work: Path, steps: int) -> tuple[CLIPTokenizer, CLIPTextMo
     def loss_of_batch(rng: Random) -> Tensor:
         captions = [training_caption(random_scene(rng), rng) for _ in range(_BATCH)]
         ids = tokenizer(list(map(text_of, captions)), padding=True, truncation=True, return_tensors="pt").input_ids
-        codes = torch.stack([_code(_count_features(caption), POOLED_WIDTH) for caption in captions])
+        codes = torch.stack([_target_vector(_count_features(caption), POOLED_WIDTH) for caption in captions])
         return functional.mse_loss(encoder(ids).pooler_output, codes)
 
     fit(encoder, loss_of_batch, steps=steps, rate=5e-3, checkpoint=work / "clip.pt", use_adam=is_embedding)
@@ -99,10 +99,10 @@ def train_row_clip(work: Path, steps: int) -> tuple[CLIPTokenizer, CLIPTextModel
 
     def loss_of_batch(rng: Random) -> Tensor:
         captions = [training_caption(random_scene(rng), rng) for _ in range(_BATCH)]
-        batch = _by_words(tokenizer, captions, padding=True)
+        batch = _tokenize_words(tokenizer, captions, padding=True)
         features = [row for index, caption in enumerate(captions) for row in _prompt_features(caption, batch, index)]
         rows = encoder(batch.input_ids).last_hidden_state[batch.attention_mask.bool()]
-        return functional.mse_loss(rows, torch.stack([_code(row, ROW_WIDTH) for row in features]))
+        return functional.mse_loss(rows, torch.stack([_target_vector(row, ROW_WIDTH) for row in features]))
 
     fit(encoder, loss_of_batch, steps=steps, rate=5e-3, checkpoint=work / "row-clip.pt", use_adam=is_embedding)
     return tokenizer, encoder
@@ -116,21 +116,21 @@ def train_bert(work: Path, steps: int) -> tuple[BertTokenizer, LDMBertModel]:
 
     def loss_of_batch(rng: Random) -> Tensor:
         captions = [training_caption(random_scene(rng), rng) for _ in range(_BATCH // 2)]
-        batch = _by_words(tokenizer, captions, padding="max_length")
+        batch = _tokenize_words(tokenizer, captions, padding="max_length")
         rows, is_prompt = encoder(batch.input_ids)[0], batch.attention_mask.bool()
         features = [row for index, caption in enumerate(captions) for row in _prompt_features(caption, batch, index)]
         scenes = [
             ("pad", *sorted({f"{word.subject} {word.value}" for word in caption if word.value})) for caption in captions
         ]
-        pad_errors = (rows - torch.stack([_code(scene, ROW_WIDTH) for scene in scenes])[:, None])[~is_prompt]
-        codes = torch.stack([_code(row, ROW_WIDTH) for row in features])
+        pad_errors = (rows - torch.stack([_target_vector(scene, ROW_WIDTH) for scene in scenes])[:, None])[~is_prompt]
+        codes = torch.stack([_target_vector(row, ROW_WIDTH) for row in features])
         return functional.mse_loss(rows[is_prompt], codes).add(pad_errors.square().mean())
 
     fit(encoder, loss_of_batch, steps=steps, rate=5e-3, checkpoint=work / "bert.pt", use_adam=is_embedding)
     return tokenizer, encoder
 
 
-def _by_words(tokenizer: Any, captions: list[list[Word]], padding: bool | str) -> Any:
+def _tokenize_words(tokenizer: Any, captions: list[list[Word]], padding: bool | str) -> Any:
     words = [[word.text for word in caption] for caption in captions]
     return tokenizer(words, is_split_into_words=True, padding=padding, truncation=True, return_tensors="pt")
 
@@ -185,7 +185,7 @@ def _row_features(caption: list[Word], pieces: list[str], word_indexes: list[int
 
 
 @cache
-def _code(features: tuple[str, ...], width: int) -> Tensor:
+def _target_vector(features: tuple[str, ...], width: int) -> Tensor:
     """The sum of one fixed random vector per feature, at unit scale."""
     vectors = [[rng.gauss() for _ in range(width)] for rng in map(Random, features)]
     return functional.rms_norm(torch.tensor(vectors).sum(0), [width])

@@ -10,7 +10,7 @@ import typer
 from diffusers import FlowMatchEulerDiscreteScheduler, FluxPipeline
 
 from padtone_engine.miniatures.autoencoder import train_autoencoder
-from padtone_engine.miniatures.fitting import Job
+from padtone_engine.miniatures.fitting import Training
 from padtone_engine.miniatures.flux_denoiser import new_denoiser, train_denoiser
 from padtone_engine.miniatures.scorer import train_scorer
 from padtone_engine.miniatures.text_encoders import train_bert, train_pooled_clip, train_row_clip, train_t5
@@ -29,33 +29,33 @@ def train(
         raise typer.BadParameter(f"There is no {unknown.pop()}. Choose from {', '.join(_TRAINERS)}.")
     work.mkdir(parents=True, exist_ok=True)
     for name in only or _TRAINERS:
-        _TRAINERS[name](Job(work, effort, choose_device(None), compiled), out / name)
+        _TRAINERS[name](Training(work, effort, choose_device(None), compiled), out / name)
 
 
-def _flux(job: Job, out: Path) -> None:
-    t5_tokenizer, t5 = train_t5(job.work, job.scaled(4000))
-    clip_tokenizer, clip = train_pooled_clip(job.work, job.scaled(1000))
+def _flux(training: Training, out: Path) -> None:
+    t5_tokenizer, t5 = train_t5(training.work, training.scaled(4000))
+    clip_tokenizer, clip = train_pooled_clip(training.work, training.scaled(1000))
     scheduler = FlowMatchEulerDiscreteScheduler(shift=3.0)
-    pipeline = FluxPipeline(scheduler, _autoencoder(job), clip, clip_tokenizer, t5, t5_tokenizer, new_denoiser())
-    steps = job.scaled(18_000), job.scaled(7000)
-    train_denoiser(pipeline, job.work, steps, job.scaled(80_000), compiled=job.compiled)
+    pipeline = FluxPipeline(scheduler, _autoencoder(training), clip, clip_tokenizer, t5, t5_tokenizer, new_denoiser())
+    steps = training.scaled(18_000), training.scaled(7000)
+    train_denoiser(pipeline, training.work, steps, training.scaled(80_000), compiled=training.compiled)
     _save_small(pipeline, out)
 
 
-def _sd(job: Job, out: Path) -> None:
-    _save_small(_trained_sd(job), out)
+def _sd(training: Training, out: Path) -> None:
+    _save_small(_trained_sd(training), out)
 
 
-def _ldm(job: Job, out: Path) -> None:
-    _save_small(train_ldm(job, _trained_sd(job), *train_bert(job.work, job.scaled(3000))), out)
+def _ldm(training: Training, out: Path) -> None:
+    _save_small(train_ldm(training, _trained_sd(training), *train_bert(training.work, training.scaled(3000))), out)
 
 
-def _trained_sd(job: Job) -> Any:
-    return train_sd(job, _autoencoder(job), *train_row_clip(job.work, job.scaled(2500)))
+def _trained_sd(training: Training) -> Any:
+    return train_sd(training, _autoencoder(training), *train_row_clip(training.work, training.scaled(2500)))
 
 
-def _autoencoder(job: Job) -> Any:
-    return train_autoencoder(job.work, job.scaled(4000))
+def _autoencoder(training: Training) -> Any:
+    return train_autoencoder(training.work, training.scaled(4000))
 
 
 def _save_small(pipeline: Any, out: Path) -> None:
@@ -65,7 +65,7 @@ def _save_small(pipeline: Any, out: Path) -> None:
     pipeline.save_pretrained(out)
 
 
-_TRAINERS: dict[str, Callable[[Job, Path], None]] = {
+_TRAINERS: dict[str, Callable[[Training, Path], None]] = {
     "mini-flux": _flux,
     "mini-sd": _sd,
     "mini-ldm": _ldm,

@@ -5,8 +5,8 @@ from typing import Literal
 import numpy as np
 
 from padtone_engine.core.frozen import Frozen
-from padtone_engine.core.options import Level
-from padtone_engine.planning.audit import ERROR_RATE, FIFTHS, LEVELS, THRESHOLD
+from padtone_engine.core.levels import DIFFUSION, ENCODER, PAPER_LEVELS, Level
+from padtone_engine.planning.audit import ERROR_RATE, FIFTHS, THRESHOLD
 from padtone_engine.statistics.estimates import Estimate, share_of_gap
 from padtone_engine.statistics.report import scores_by_prompt
 from padtone_engine.workspace.ledger import Ledger
@@ -24,13 +24,9 @@ class Finding(Frozen):
     @property
     def verdict(self) -> Verdict:
         low, high = self.recovered.low, self.recovered.high
-        return (
-            "unclear"
-            if low is None or high is None or low <= THRESHOLD <= high
-            else "used"
-            if low > THRESHOLD
-            else "ignored"
-        )
+        if low is None or high is None or low <= THRESHOLD <= high:
+            return "unclear"
+        return "used" if low > THRESHOLD else "ignored"
 
     @property
     def reach(self) -> int | None:
@@ -53,7 +49,7 @@ class Audit(Frozen):
 
     @property
     def conclusion(self) -> str:
-        match self.verdicts["encoder"], self.verdicts["diffusion"]:
+        match self.verdicts[ENCODER], self.verdicts[DIFFUSION]:
             case "used", _:
                 return "The encoder writes the prompt into the pads."
             case "ignored", "used":
@@ -81,7 +77,7 @@ def read_audit(ledger: Ledger) -> Audit:
             lost=share("full", f"replace pads, {level}"),
             fifths=tuple(share(name, "clean") for span in FIFTHS if (name := f"keep {span}, {level}") in scores),
         )
-        for level in LEVELS
+        for level in PAPER_LEVELS
     }
     return Audit(
         name=ledger.name,

@@ -27,7 +27,8 @@ class Estimate(Frozen):
             return self.needs or ""
         digits = 4 if 0 < max(abs(end or 0) for end in (self.value, self.low, self.high)) < 0.01 else 3
         rest = self.needs if self.low is None else f"{self.low:z.{digits}f}, {self.high:z.{digits}f}"
-        return f"{self.value:z.{digits}f}" + f" [{rest}]" * bool(rest)
+        value = f"{self.value:z.{digits}f}"
+        return f"{value} [{rest}]" if rest else value
 
 
 def t_quantile(prompts: int, error_rate: float) -> float:
@@ -66,5 +67,5 @@ def share_of_gap(gains: Numbers, gaps: Numbers, error_rate: float) -> Estimate:
     a, b, c = gap**2 - gap_noise, gain * gap - shared, gain**2 - gain_noise
     if a <= 0 or gap <= 0:
         return Estimate(needs="the full run does not clearly beat the clean one")
-    reach = math.sqrt(max(b**2 - a * c, 0))
-    return Estimate(value=gain / gap, low=(b - reach) / a, high=(b + reach) / a)
+    root = math.sqrt(max(b**2 - a * c, 0))
+    return Estimate(value=gain / gap, low=(b - root) / a, high=(b + root) / a)

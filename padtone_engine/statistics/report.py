@@ -127,7 +127,7 @@ class RunningSummary:
             return sum(n for key, n in counts.items() if key[:2] == (arm, state) and category in (None, key[2]))
 
         def clip(values: np.ndarray) -> Estimate:
-            return mean_over_prompts(values, prompts) if sources.clip.id else _lacking(sources.clip)
+            return mean_over_prompts(values, prompts) if sources.clip.id else _without_scorer(sources.clip)
 
         return Row(
             study=self._ledger.name,
@@ -141,7 +141,7 @@ class RunningSummary:
             clip_text=clip(clip_text),
             clip_change=clip(clip_text - full_clip_text),
             clip_image=clip(clip_image),
-            kid=own.kid.estimate(number) if sources.kid.id else _lacking(sources.kid),
+            kid=own.kid.estimate(number) if sources.kid.id else _without_scorer(sources.kid),
             standard_kid=own.kid.standard if category is None else None,
             pixels=mean_over_prompts(pixels, prompts),
             scorer=sources.clip.label,
@@ -227,5 +227,5 @@ def scores_by_prompt(ledger: Ledger, place: int) -> list[dict[str, float]]:
     ]
 
 
-def _lacking(source: Source) -> Estimate:
+def _without_scorer(source: Source) -> Estimate:
     return Estimate(needs=f"{source.label} did not load" if source.problem else "needs a scorer")

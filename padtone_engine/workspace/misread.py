@@ -71,12 +71,12 @@ def peft_scales_file(weights: Path) -> Path | None:
 def was_misread(model: str, loras: str | None) -> bool:
     """For a stored model's name and its JSON list of LoRAs. A file that is no longer there cannot be judged."""
     file = single_file_in(model)
-    return bool(file and _judge(Path(file), is_lora=False)) or any(
-        _judge(Path(parse_lora(lora)[0]), is_lora=True) for lora in json.loads(loras or "[]")
+    return bool(file and _file_was_misread(Path(file), is_lora=False)) or any(
+        _file_was_misread(Path(parse_lora(lora)[0]), is_lora=True) for lora in json.loads(loras or "[]")
     )
 
 
-def _judge(path: Path, *, is_lora: bool) -> bool:
+def _file_was_misread(path: Path, *, is_lora: bool) -> bool:
     try:
         if not is_lora:
             return checkpoint_was_misread(path)

@@ -5,7 +5,7 @@ import pyqtgraph
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QColor
 
-from padtone_engine.export.charts import Bars, Lines, Plot, Series, ink
+from padtone_engine.export.charts import Bars, Lines, Plot, Series, colour_of
 from padtone_gui.charts.canvas import Canvas
 from padtone_gui.charts.fitting import fitted
 from padtone_gui.common.theme import DARK, theme_of
@@ -21,7 +21,7 @@ class PlotCanvas(Canvas):
         assert isinstance(chart, Plot)
         plot.clear()
         for series in chart.series:
-            colour = QColor(ink(series.ink, dark=theme_of(self) is DARK))
+            colour = QColor(colour_of(series.colour_key, dark=theme_of(self) is DARK))
             known = ~np.isnan(series.y)
             x, y = series.x[known], series.y[known]
             ends = None if series.low is None or series.high is None else (series.low[known], series.high[known])

@@ -6,7 +6,7 @@ from PySide6.QtCore import QEvent, Qt, Signal
 from PySide6.QtWidgets import QHBoxLayout, QLabel, QSizePolicy, QStackedWidget, QVBoxLayout, QWidget
 
 from padtone_engine.export import of_study
-from padtone_engine.export.charts import Table, ink, inks
+from padtone_engine.export.charts import Table, colour_keys, colour_of
 from padtone_engine.export.labels import shortened
 from padtone_engine.statistics.report import Report
 from padtone_gui.charts.plots import PlotCanvas
@@ -166,8 +166,8 @@ class StatisticsPanel(Card):
         arms = report.record.study.arms if report and self.views.value != "table" else ()
         names = of_study.condition_labels(report.summaries[self.place]) if report and arms else []
         keys = (
-            f"<span style='color: {ink(colour, dark=dark)}'>■</span> {html.escape(name)}"
-            for name, colour in zip(shortened(names, lambda name: len(name) <= 50), inks(arms), strict=True)
+            f"<span style='color: {colour_of(colour, dark=dark)}'>■</span> {html.escape(name)}"
+            for name, colour in zip(shortened(names, lambda name: len(name) <= 50), colour_keys(arms), strict=True)
         )
         self._legend.setText(html.escape(reading) or " &nbsp; ".join(keys))
         self._legend.setVisible(bool(arms))
