@@ -4,13 +4,15 @@ import inspect
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from types import NoneType, UnionType
+from typing import Annotated, Any, Final, Literal, Union, get_args, get_origin
 
 import typer
+from typer.core import TyperCommand
+from typer.main import get_command
 
 Model = Annotated[str, typer.Option(metavar="M", help="A name from `padtone models`, a hub id, a folder or a file.")]
 Prompt = Annotated[str, typer.Option(metavar="TEXT", help="The prompt; it may be empty.")]
-Length = Annotated[str | None, typer.Option(metavar="N|prompt", help="The padded length; prompt means no padding.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Folder = Annotated[Path | None, typer.Option(metavar="DIR", help="Where results are kept.")]
 Force = Annotated[bool, typer.Option("--force", help="Overwrite files that exist.")]
@@ -25,68 +27,84 @@ Cluster = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Join a Das
 Width = Annotated[Literal["one-column", "two-column"], typer.Option(help="Of a paper's page, for plots.")]
 Command = Callable[..., None]
 
-
-def _option(kind: Any, metavar: str | None, text: str) -> Any:
-    return Annotated[kind | None, typer.Option(metavar=metavar, help=text)]
-
-
-RUNNING = {
-    "seed": _option(int, "N", "The noise's seed. Default: 0."),
-    "steps": _option(int, "N", "Denoising steps."),
-    "size": _option(str, "WxH", "In pixels."),
-    "guidance": _option(float, "G", "For models that take guidance."),
-    "lora": _option(list[str], "PATH[:SCALE]", "A LoRA to add; may be repeated."),
-    "quantize": _option(str, "float8", "Keep the denoiser's weights in 8 bits."),
-    "device": _option(str, "cuda[:N]|mps|cpu", "Default: the best one."),
-    "dtype": _option(str, "float32|bfloat16|float16", "Default: what fits."),
-}
-SETTINGS = RUNNING | {
-    "length": Length,
-    "negative": _option(str, "TEXT", "The negative prompt."),
-    "sampler": _option(str, "NAME", "Default: the model's own."),
-    "alpha": _option(float, "A", "The scale of LaVi-Bridge's text LoRA."),
-}
-GENERATING = {
-    "keep": _option(str, "SPAN", "Copy these rows into the clean run."),
-    "replace": _option(str, "SPAN", "Replace these rows with clean pads."),
-    "level": _option(str, "encoder|diffusion|input", "Where to patch. Default: encoder."),
-    "blocks": _option(str, "A:B", "Patch only before these blocks."),
-    "during": _option(str, "A:B", "Patch only at these steps."),
-    "clean": _option(str, "empty|all-pads", "What clean pads encode. Default: empty."),
-    "fill": _option(str, "zeros|mean|mask", "Use this in place of clean pads."),
-    "mean_of": _option(str, "FILE|SET", "The prompts that --fill mean averages."),
-    "swap": _option(str, "TEXT", "Use this prompt's rows in place of clean pads."),
-    "control": _option(int, "N", "Take the Nth random span of the same size instead."),
-    "padding": _option(str, "N|N%", "Keep only this many of the pads."),
-    "edit": _option(str, "NAME", "Run this function of a --plugin on the text before each block."),
-    "also": _option(list[str], "'OPTIONS'", "A further intervention, as in '--replace eos'; may be repeated."),
-} | SETTINGS
+# The sets of options that a command can take: a tokenizer's, the check's, all but a condition's, and all.
+OptionSet = Literal["tokenizing", "checking", "settings", "generating"]
+TOKENIZING: Final = "tokenizing"
+CHECKING: Final = "checking"
+SETTINGS: Final = "settings"
+GENERATING: Final = "generating"
 
 
-def taking(shared: dict[str, Any]) -> Callable[[Command], Command]:
-    """Adds options to a command, which gets those that were given as its keyword arguments `**given`."""
+def taking(option_set: OptionSet) -> Callable[[Command], Command]:
+    """Marks a `SettingsCommand`, which gets the options of the set that were given as its `**given`."""
 
-    def add(command: Command) -> Command:
+    def mark(command: Command) -> Command:
+        own = dict(inspect.signature(command).parameters)
+        del own["given"]
+
         @wraps(command)
         def run(**arguments: Any) -> None:
-            command(**{name: value for name, value in arguments.items() if name not in shared or value is not None})
+            command(**{name: value for name, value in arguments.items() if name in own or value not in (None, ())})
 
-        own = list(inspect.signature(command).parameters.values())[:-1]
-        added = [
-            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
-            for name, kind in shared.items()
-        ]
-        run.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
-        run.__annotations__ = command.__annotations__ | shared
+        vars(run).update(__signature__=inspect.Signature(list(own.values())), option_set=option_set)
         return run
 
-    return add
+    return mark
+
+
+class SettingsCommand(TyperCommand):
+    """It gets its set of options only once it is chosen. Their declarations would double the time of `--help`."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if option_set := getattr(self.callback, "option_set", None):
+            self.params += _declared_options(option_set)
+        return super().parse_args(ctx, args)
+
+
+def _declared_options(option_set: OptionSet) -> list[Any]:
+    from padtone_engine.core.options import Options
+    from padtone_engine.core.settings import CHECK_SETTINGS, RunSettings
+    from padtone_engine.core.typed import settings_of
+
+    settings = settings_of(Options)
+    in_order = [name for name in dict.fromkeys([*Options.key_order, *settings]) if name in settings]
+    names = {
+        TOKENIZING: ["length"],
+        CHECKING: CHECK_SETTINGS,
+        SETTINGS: ["seed", *RunSettings.model_fields],
+        GENERATING: in_order,
+    }[option_set]
+    parameters = []
+    for name in names:
+        kind, choices = _kind_and_choices(Options.model_fields[name].annotation)
+        option = typer.Option(metavar=settings[name].metavar or "|".join(choices), help=settings[name].help)
+        annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
+        parameters.append(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation))
+
+    # typer makes options only from a function's signature.
+    def holder() -> None: ...
+
+    vars(holder)["__signature__"] = inspect.Signature(parameters)
+    app = typer.Typer(add_completion=False)
+    app.command()(holder)
+    return get_command(app).params
+
+
+def _kind_and_choices(annotation: Any) -> tuple[Any, list[str]]:
+    """typer reads only numbers, text and repeats. Choices and limits are left to Options, which words its refusals."""
+    members = get_args(annotation) if get_origin(annotation) in (Union, UnionType) else [annotation]
+    first, *others = [member for member in members if member is not NoneType]
+    if get_origin(first) is tuple:
+        return list[str], []
+    if get_origin(first) is Literal:
+        return str, list(get_args(first))
+    return (first if first in (int, float) and not others else str), []
 
 
 def parsed(given: dict[str, Any]) -> dict[str, Any]:
     """The fields of Options."""
     from padtone_engine.core.option_text import parse_intervention
-    from padtone_engine.core.options import parse_length
+    from padtone_engine.core.settings import parse_length
     from padtone_engine.prompts.sets import located
 
     readers: dict[str, Callable[[Any], Any]] = {

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from padtone_engine.cli.arguments import (
+    CHECKING,
     GENERATING,
-    RUNNING,
     SETTINGS,
     Folder,
     Force,
@@ -21,6 +21,7 @@ from padtone_engine.cli.arguments import (
 )
 from padtone_engine.cli.output import progress_bar, say
 from padtone_engine.core.errors import PadtoneError
+from padtone_engine.core.levels import ENCODER, Level
 
 if TYPE_CHECKING:
     from padtone_engine.core.attention import Focus
@@ -44,7 +45,7 @@ def generate(
 
     options = Options(model=model, prompt=prompt, **parsed(given))
     check_target(out, [".png"], force=force)
-    (result,) = _make([options], workspace)
+    (result,) = _generate_all([options], workspace)
     write_pages(out, [image_bytes(result)], force=force)
     say(f"Wrote {out} {'from the workspace' if result.reused else f'in {result.provenance.seconds:.2f} s'}.")
 
@@ -82,7 +83,7 @@ def attention(
     steps = None if at_step is None else (at_step, at_step + 1)
     focus = Focus.model_validate({"flow": flow, "block": at_block, "head": at_head, "steps": steps})
     check_target(out, [".npz", *FIGURE_SUFFIXES], force=force)
-    (result,) = _make([options], workspace, focus)
+    (result,) = _generate_all([options], workspace, focus)
     assert result.attention
     seen = AttentionView(result, result.attention, at_step)
     if out.suffix.lower() == ".npz":
@@ -99,14 +100,12 @@ def attention(
     else:
         if view == "overlay":
             chart: Any = of_attention.overlay(seen, seen.rows_of(select(span, result.tokens, strict=True)), scale)
+        elif view == "sheet":
+            chart = of_attention.sheet(seen, scale)
+        elif view == "shares":
+            chart = of_attention.share_bars(seen)
         else:
-            chart = (
-                of_attention.sheet(seen, scale)
-                if view == "sheet"
-                else of_attention.share_bars(seen)
-                if view == "shares"
-                else of_attention.site_shares(seen)
-            )
+            chart = of_attention.site_shares(seen)
         (content,) = part_bytes(chart, out.suffix, width)
     write_pages(out, [content], force=force)
     say(f"Wrote {out}.")
@@ -124,9 +123,7 @@ def grid(
             help="As in '--keep pads'; '' is the full run. May be repeated. Default: the paper's four.",
         ),
     ] = None,
-    level: Annotated[
-        Literal["encoder", "diffusion", "input"], typer.Option(help="Of the default columns.")
-    ] = "encoder",
+    level: Annotated[Level, typer.Option(help="Of the default columns.")] = ENCODER,
     label: Annotated[list[str] | None, typer.Option(metavar="TEXT", help="A column's title; one for each.")] = None,
     heading: Annotated[str | None, typer.Option(metavar="TEXT", help="In place of the prompt.")] = None,
     seeds: Annotated[int, typer.Option(min=1, max=1024, help="Rows for each prompt, from --seed on.")] = 1,
@@ -163,8 +160,8 @@ def grid(
         for index in range(seeds)
     ]
     say(*grid_warnings(rows, conditions))
-    wanted = [*conditions, *[Condition()] * scores]
-    results = _make([row.under(one) for row in rows for one in wanted], workspace, Focus() if overlay else None)
+    wanted = [*conditions, Condition()] if scores else conditions
+    results = _generate_all([row.under(one) for row in rows for one in wanted], workspace, Focus() if overlay else None)
     columns = [results[index :: len(wanted)] for index in range(len(wanted))]
     scored = _scores(columns, scorer, workspace) if scores else {}
     figure = Grid(columns[: len(conditions)], label or (), heading, width, overlay=overlay, **scored)
@@ -172,20 +169,20 @@ def grid(
     say(*filter(None, [font_warning(figure.all_text)]), f"Wrote {', '.join(map(str, paths))}.")
 
 
-@taking(RUNNING)
+@taking(CHECKING)
 def check(model: Model, **given: Any) -> None:
     """Test the method's laws on this model and device. Exits with 1 if any fails."""
     from padtone_engine.studies import check as laws
 
     passed = True
     with progress_bar() as on_progress:
-        for verdict in laws.check(model, on_progress, **given):
+        for verdict in laws.check(model, on_progress, **parsed(given)):
             print(verdict, flush=True)
             passed &= verdict.passed
     raise typer.Exit(0 if passed else 1)
 
 
-def _make(options: list["Options"], workspace: Path | None, focus: "Focus | None" = None) -> list["Result"]:
+def _generate_all(options: list["Options"], workspace: Path | None, focus: "Focus | None" = None) -> list["Result"]:
     from padtone_engine.models.checkpoints.checkpoint import open_checkpoint
     from padtone_engine.wording.notes import result_notes
 

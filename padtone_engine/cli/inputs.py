@@ -2,11 +2,11 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from padtone_engine.cli.arguments import AsJson, Folder, Length, Model, Prompt
+from padtone_engine.cli.arguments import TOKENIZING, AsJson, Folder, Model, Prompt, parsed, taking
 from padtone_engine.cli.output import say
 
 
@@ -21,18 +21,18 @@ def models(as_json: AsJson = False) -> None:
         print(f"{entry.name:18}{entry.description}" + (f" ({entry.source})" if entry.source else ""))
 
 
+@taking(TOKENIZING)
 def tokens(
     model: Model,
     prompt: Prompt,
     span: Annotated[str, typer.Option("--span", metavar="SPAN", help="Mark the rows of this span.")] = "none",
-    length: Length = None,
     as_json: AsJson = False,
+    **given: Any,
 ) -> None:
     """Show how a model cuts and pads a prompt."""
     from rich.console import Console
     from rich.table import Table
 
-    from padtone_engine.core.options import parse_length
     from padtone_engine.core.ranges import format_range, runs
     from padtone_engine.core.spans import select
     from padtone_engine.core.tokens import POOLED
@@ -40,7 +40,7 @@ def tokens(
     from padtone_engine.wording.descriptions import one_line
     from padtone_engine.wording.notes import prompt_notes
 
-    cut = tokenize(model, prompt, parse_length(length))
+    cut = tokenize(model, prompt, **parsed(given))
     selection = select(span, cut)
     say(*prompt_notes(model, cut))
     if as_json:
@@ -60,11 +60,11 @@ def tokens(
         chosen = set(lane.rows_in(selection))
         pad_runs = runs(set(lane.pads) & chosen) + runs(set(lane.pads) - chosen)
         for row in range(lane.prompt_length):
-            table.add_row(lane.name, str(row), one_line(lane.tokens[row]), "yes" * (row in chosen))
+            table.add_row(lane.name, str(row), one_line(lane.tokens[row]), "yes" if row in chosen else "")
         for run in sorted(pad_runs, key=lambda run: run.start):
-            table.add_row(lane.name, format_range(run), f"{len(run)} × pad", "yes" * (run.start in chosen))
+            table.add_row(lane.name, format_range(run), f"{len(run)} × pad", "yes" if run.start in chosen else "")
     if cut.pooled:
-        table.add_row("", "pooled", "", "yes" * (POOLED in selection))
+        table.add_row("", "pooled", "", "yes" if POOLED in selection else "")
     Console(markup=False, emoji=False, highlight=False).print(table)
 
 

@@ -7,6 +7,7 @@ import sys
 import typer
 
 from padtone_engine.cli import images, inputs, studies
+from padtone_engine.cli.arguments import SettingsCommand
 from padtone_engine.cli.output import say, use_utf8
 from padtone_engine.core.errors import PadtoneError, bug_message, log_cause
 from padtone_engine.core.log import start_log
@@ -26,7 +27,7 @@ for command in (
     *(images.generate, images.attention, images.grid, images.check),
     *(studies.sweep, studies.study, studies.report, studies.audit),
 ):
-    app.command()(command)
+    app.command(cls=SettingsCommand)(command)
 
 
 def main() -> None:

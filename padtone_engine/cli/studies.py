@@ -61,25 +61,20 @@ def sweep(
     from padtone_engine.core.options import Options
     from padtone_engine.export.of_sweep import sweep_files
     from padtone_engine.export.writing import check_folder
-    from padtone_engine.planning.sweep import Sweep
+    from padtone_engine.planning.sweep import Sweep, default_level
     from padtone_engine.studies.preview import plan_for, preview_study
     from padtone_engine.workspace.store import Workspace
 
-    axes = [name.strip().lower() for name in over.split(",")]
-    defaults: dict[str, Any] = {"level": "encoder" if axes == ["tokens"] else "diffusion"} | (
-        {} if "keep" in given else {"replace": "all"}
-    )
+    # Options refuses a window, a fill or a control unless it already has the level and the span.
+    defaults: dict[str, Any] = {"level": default_level(over)}
+    if "keep" not in given:
+        defaults["replace"] = "all"
     options = Options(model=model, prompt=prompt, **defaults | parsed(given))
     scorer = scorer or ("none" if measure == "pixels" else None)
-    design = {
-        "over": axes,
-        "tokens": tokens,
-        "width": width,
-        "cumulative": cumulative,
-        "seeds": seeds,
-        "scorer": scorer,
-    }
-    plan, opened = plan_for(Sweep.model_validate({"options": options} | design)), Workspace(workspace)
+    asked = Sweep.asked_for(
+        options, over, tokens=tokens, width=width, cumulative=cumulative, seeds=seeds, scorer=scorer
+    )
+    plan, opened = plan_for(asked), Workspace(workspace)
     check_folder(out, "sweep", force=force)
     preview = preview_study(plan.study, opened)
     say(*preview.notes, f"{len(plan.cells):,} cells: {preview.cost}.")
@@ -90,11 +85,11 @@ def sweep(
         found = read_map(StudyRun(plan.study, opened, pool, "sweep").go(on_progress), plan)
     measure = measure or ("clip_image" if found.scorer.id else "pixels")
     _write(out, "sweep", sweep_files(found, measure, opened, out), force=force)
-    missing = len(plan.study.arms) - len(found.keys)
-    say(
-        *filter(None, [found.problem(measure), f"{missing} images failed." * bool(missing)]),
-        f"Wrote {out}, measured by {measure}.",
-    )
+    if problem := found.problem(measure):
+        say(problem)
+    if missing := len(plan.study.arms) - len(found.keys):
+        say(f"{missing} images failed.")
+    say(f"Wrote {out}, measured by {measure}.")
 
 
 @taking(SETTINGS)
@@ -178,19 +173,16 @@ def report(
     opened = Workspace(workspace, create=False)
     names = study_names(opened, ("study", "audit") if study else ("study",)) or study_names(opened, ("audit",))
     if not names or study not in (None, *names):
-        raise PadtoneError(
-            f"{opened.folder} has no study{f' {study!r}' * bool(study)}. It has: "
-            f"{', '.join(map(repr, names)) or 'none'}."
-        )
+        wanted = f"study {study!r}" if study else "study"
+        raise PadtoneError(f"{opened.folder} has no {wanted}. It has: {', '.join(map(repr, names)) or 'none'}.")
     ledgers = [Ledger(opened, name) for name in ([study] if study else names)]
     found = list(map(read_report, ledgers))
     if as_json:
-        rows = [
-            row
-            for one in found
-            for summary in one.summaries
-            for row in (*summary.rows, *summary.by_category * categories)
-        ]
+        rows: list[Any] = []
+        for summary in (summary for one in found for summary in one.summaries):
+            rows += summary.rows
+            if categories:
+                rows += summary.by_category
         print(json.dumps([row.model_dump() for row in rows]))
     for ledger, one in zip(ledgers, found, strict=True):
         if not as_json:

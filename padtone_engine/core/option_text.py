@@ -18,7 +18,7 @@ def parse_condition(text: str, others: dict[str, Any] | None = None) -> Conditio
     return Condition.model_validate((others or {}) | dict(pairs) | {"also": also or None})
 
 
-def condition_text(condition: Intervention) -> str:
+def condition_text(condition: Condition) -> str:
     """What `parse_condition` reads."""
     return shlex.join(as_options(condition.model_dump(exclude_defaults=True)))
 

@@ -2,6 +2,9 @@
 
 import hashlib
 import json
+from typing import Any
+
+from pydantic import SerializerFunctionWrapHandler, model_serializer
 
 from padtone_engine.core.frozen import Frozen
 from padtone_engine.core.options import Direction, Dtype, Fill, Level, Quantize
@@ -75,3 +78,11 @@ class Request(Frozen):
         # Leaving None out lets a later field default to None without changing any stored key.
         text = json.dumps(self.model_dump(mode="json", exclude_none=True), sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()
+
+    @model_serializer(mode="wrap")
+    def _as_stored(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """The history groups requests by their text, so one without an edit does not mention it."""
+        fields: dict[str, Any] = dump(self)
+        if self.edit is None:
+            fields.pop("edit", None)
+        return fields

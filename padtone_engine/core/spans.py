@@ -69,7 +69,9 @@ def exact_span(selection: Selection) -> str:
         for lane in lanes
         for run in runs(position.row for position in selection if position.lane == lane)
     ]
-    return ",".join(parts + ["pooled"] * (POOLED in selection)) or "none"
+    if POOLED in selection:
+        parts.append("pooled")
+    return ",".join(parts) or "none"
 
 
 def readable_span(selection: Selection, tokens: Tokens) -> str:

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from padtone_engine.core.options import Level, Options
+from padtone_engine.core.levels import PAPER_LEVELS, Level
+from padtone_engine.core.options import Options
 from padtone_engine.core.scorers import NONE
 from padtone_engine.planning.study import NamedCondition, Study
 from padtone_engine.wording.descriptions import model_label
 
-LEVELS: tuple[Level, ...] = ("encoder", "diffusion")
+LEVELS: tuple[Level, ...] = PAPER_LEVELS
 LOOKS = (10, 20, 40, 80)  # prompts
 # Between the most that the paper calls ignored (0.35, SDXL's encoder) and the least it calls used (0.54, FLUX).
 THRESHOLD = 0.4
@@ -26,10 +27,8 @@ def audit_study(
 ) -> Study:
     conditions = [NamedCondition(name="full"), NamedCondition(name="clean", keep="none")]
     for level in LEVELS:
-        conditions += [
-            NamedCondition(name=f"keep {span}, {level}", keep=span, level=level)
-            for span in ("pads", *FIFTHS * (level in with_fifths))
-        ]
+        spans = ("pads", *FIFTHS) if level in with_fifths else ("pads",)
+        conditions += [NamedCondition(name=f"keep {span}, {level}", keep=span, level=level) for span in spans]
         conditions.append(NamedCondition(name=f"replace pads, {level}", replace="pads", level=level))
     design = {"seeds": 1, "seed": options.seed, "first": count, "conditions": conditions, "kid_features": NONE}
     return Study.like(options, name=audit_name(options), prompts=prompts, scorer=scorer, **design)

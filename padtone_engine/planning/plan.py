@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from padtone_engine.core.errors import PadtoneError
+from padtone_engine.core.levels import DIFFUSION, ENCODER, INPUT, LEVELS, Level
 from padtone_engine.core.options import Condition, Intervention, Options, parse_size
 from padtone_engine.core.positions import chosen_rows
 from padtone_engine.core.profile import Profile
@@ -61,7 +62,7 @@ def plan_patch(condition: Condition, profile: Profile, tokens: Tokens, steps: in
     )
     patches = [patch for patch in planned if patch]
     hidden = {row for patch in patches if patch.fill == "mask" for row in select(patch.rows, tokens)}
-    removed = {row for patch in patches if patch.level == "input" for row in select(patch.rows, tokens)}
+    removed = {row for patch in patches if patch.level == INPUT for row in select(patch.rows, tokens)}
     masks_pads = any(lane.pads_masked for lane in tokens.lanes)
     readable = select("prompt", tokens) - removed if masks_pads else tokens.positions
     if profile.cross_attention and not readable - hidden - {POOLED}:
@@ -70,18 +71,21 @@ def plan_patch(condition: Condition, profile: Profile, tokens: Tokens, steps: in
 
 
 def _plan_part(part: Intervention, is_first: bool, profile: Profile, tokens: Tokens, steps: int) -> Patch | None:
-    rows, level = chosen_rows(part, tokens), "diffusion" if part.fill == "mask" else part.level
-    clean = "empty" if part.fill or part.swap is not None or level == "input" else part.clean
+    # A mask acts inside attention, whatever level it is given.
+    level: Level = DIFFUSION if part.fill == "mask" else part.level
+    rows, traits = chosen_rows(part, tokens), LEVELS[level]
+    takes_clean_pads = traits.takes_stand_in and not part.fill and part.swap is None
+    clean = part.clean if takes_clean_pads else "empty"
     if clean == "all-pads" and any(lane.pads_masked for lane in tokens.lanes):
         raise PadtoneError(
             "This model masks its pads, so a clean run of all pads would have no row to read. Use empty."
         )
-    if part.fill == "mask" or (level == "diffusion" and not profile.cross_attention):
+    if part.fill == "mask" or (traits.in_denoiser and not profile.cross_attention):
         rows = _whole_rows(rows, tokens)
     if part.keep is not None and not part.starts_clean:
         rows = tokens.positions - rows
     source = {"clean": clean, "fill": part.fill, "swap": part.swap}
-    if level == "diffusion":
+    if traits.in_denoiser:
         blocks = parse_range(":" if part.blocks is None else part.blocks, profile.blocks, "blocks")
         during = parse_range(":" if part.during is None else part.during, steps, "steps")
         if len(blocks) < profile.blocks or part.fill == "mask":
@@ -93,12 +97,12 @@ def _plan_part(part: Intervention, is_first: bool, profile: Profile, tokens: Tok
                 {"direction": direction, "level": level, "rows": exact_span(rows)} | source | windows
             )
         # With no rows to copy, the diffusion level is its base run, which the encoder level can also spell.
-        rows, level = tokens.positions if part.starts_clean and is_first else rows, "encoder"
-    return (
-        Patch.model_validate({"direction": "replace", "level": level, "rows": exact_span(rows)} | source)
-        if rows
-        else None
-    )
+        level = ENCODER
+        if part.starts_clean and is_first:
+            rows = tokens.positions
+    if not rows:
+        return None
+    return Patch.model_validate({"direction": "replace", "level": level, "rows": exact_span(rows)} | source)
 
 
 def _whole_rows(selection: Selection, tokens: Tokens) -> Selection:

@@ -2,23 +2,16 @@
 
 import hashlib
 from collections import Counter
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
-from pydantic import BeforeValidator, Field, StrictInt, model_validator
+from pydantic import Field, StrictInt, field_validator, model_validator
 
+from padtone_engine.core.conditions import Condition
 from padtone_engine.core.errors import PadtoneError
-from padtone_engine.core.options import (
-    MAX_SCALE,
-    MAX_SEED,
-    Condition,
-    Dtype,
-    Length,
-    Options,
-    Quantize,
-    Text,
-    Typed,
-    parse_lora,
-)
+from padtone_engine.core.levels import ENCODER
+from padtone_engine.core.options import Options
+from padtone_engine.core.settings import MAX_SCALE, RunSettings, SamplingSettings, Seed, Text, parse_lora
+from padtone_engine.core.typed import fields_of
 from padtone_engine.prompts.files import MAX_PROMPTS, Prompt
 from padtone_engine.prompts.sets import load_prompts, usual_prompts
 from padtone_engine.wording.descriptions import label, model_label
@@ -30,10 +23,6 @@ MAX_MODELS = 32
 Kind = Literal["study", "audit", "sweep"]
 
 
-def _listed(value: Any) -> Any:
-    return (value,) if isinstance(value, str) else value
-
-
 class NamedCondition(Condition):
     name: Text | None = None
 
@@ -41,7 +30,7 @@ class NamedCondition(Condition):
     def _refuse_lost_span(self) -> Self:
         """It would put the full run in a table under another experiment's name."""
         name = (self.name or "full").lower()
-        if self.is_full and name != "full" and (self.level != "encoder" or name in ("prompt", "pads", "clean")):
+        if self.is_full and name != "full" and (self.level != ENCODER or name in ("prompt", "pads", "clean")):
             raise PadtoneError(
                 f"The condition {self.name!r:.80} has no span to keep or replace, so it would be the full run."
             )
@@ -67,27 +56,22 @@ class Variant(NamedTuple):
     options: Options
 
 
-class Study(Typed):
+class Study(RunSettings):
+    key_order: ClassVar[tuple[str, ...]] = (
+        *("name", "preset", "model", "prompts", "column", "first", "seeds", "seed"),
+        *SamplingSettings.model_fields,
+        *("lora", "alpha", "lora_scales"),
+    )
+
     name: Annotated[Text, Field(min_length=1, max_length=200)] = "study"
     preset: str | None = None  # whose published values stand beside the results
-    model: Annotated[tuple[str, ...], BeforeValidator(_listed), Field(min_length=1, max_length=MAX_MODELS)]
+    model: Annotated[tuple[str, ...], Field(min_length=1, max_length=MAX_MODELS)]
     prompts: str | Annotated[tuple[Text | Prompt, ...], Field(min_length=1, max_length=MAX_PROMPTS)] | None = None
     column: str | None = None
     first: Annotated[StrictInt, Field(ge=1)] | None = None  # use only this many of the prompts
     seeds: Annotated[StrictInt, Field(ge=1, le=1000)] = 10
-    seed: int = Field(default=0, ge=0, le=MAX_SEED)
-    steps: int | None = None
-    size: str | None = None
-    guidance: float | None = None
-    length: Length = None
-    negative: str | None = None
-    sampler: str | None = None
-    lora: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
-    alpha: float | None = None
+    seed: Seed = 0
     lora_scales: Annotated[tuple[Annotated[float, Field(ge=-MAX_SCALE, le=MAX_SCALE)], ...], Field(max_length=32)] = ()
-    quantize: Quantize | None = None
-    device: str | None = None
-    dtype: Dtype | None = None
     scorer: str | None = None
     kid_features: str | None = None
     conditions: tuple[NamedCondition, ...] = PAPER_CONDITIONS
@@ -95,7 +79,7 @@ class Study(Typed):
     @classmethod
     def like(cls, options: Options, **fields: Any) -> "Study":
         """A study with the model and settings of `options`."""
-        return cls.model_validate(options.model_dump(include=_SHARED | {"model"}) | fields)
+        return cls.model_validate(fields_of(RunSettings, options) | {"model": options.model} | fields)
 
     @property
     def arms(self) -> tuple[NamedCondition, ...]:
@@ -109,13 +93,15 @@ class Study(Typed):
         labels = [model_label(model) for model in self.model]
         variants = []
         for place, (model, name) in enumerate(zip(self.model, labels, strict=True), 1):
-            name += f" ({place})" * (labels.count(name) > 1)
-            options = Options(model=model, prompt="", **self.model_dump(include=_SHARED))
+            if labels.count(name) > 1:
+                name += f" ({place})"
+            options = Options(model=model, prompt="", **fields_of(RunSettings, self))
+            if not self.lora_scales:
+                variants.append(Variant(name, options))
             for scale in dict.fromkeys(self.lora_scales):
                 loras = tuple(f"{path}:{own * scale}" for path, own in map(parse_lora, self.lora))
                 changes = {"lora": loras} if loras else {"alpha": scale}
                 variants.append(Variant(f"{name}, α {scale:g}", options.model_copy(update=changes)))
-            variants += [] if self.lora_scales else [Variant(name, options)]
         return variants
 
     def read_prompts(self) -> list[Prompt]:
@@ -141,6 +127,11 @@ class Study(Typed):
     def images(self, prompts: int) -> int:
         return prompts * self.seeds * len(self.arms) * len(self.variants)
 
+    @field_validator("model", "lora", mode="before")
+    @classmethod
+    def _list_a_single_name(cls, value: Any) -> Any:
+        return (value,) if isinstance(value, str) else value
+
     @model_validator(mode="after")
     def _refuse_repeats(self) -> Self:
         for things, names in (("models are", self.model), ("conditions are called", [arm.label for arm in self.arms])):
@@ -148,9 +139,6 @@ class Study(Typed):
             if count > 1:
                 raise PadtoneError(f"{count} {things} {name!r:.80}. Each needs a name of its own.")
         return self
-
-
-_SHARED = set(Study.model_fields) & set(Options.model_fields) - {"model", "seed"}
 
 
 def derived_seed(base: int, prompt: str, replicate: int) -> int:

@@ -86,7 +86,9 @@ def preview_study(study: Study, workspace: Workspace) -> Preview:
     checkpoints = [open_checkpoint(variant.options.model) for variant in study.variants]
     misfits = [checkpoint.tokenizers.count_misfits(texts, study.length) for checkpoint in dict.fromkeys(checkpoints)]
     each = study.images(len(prompts)) // len(settings)
-    paces = [_seconds(workspace, checkpoint.name, own) for checkpoint, own in zip(checkpoints, settings, strict=True)]
+    durations = [
+        _seconds(workspace, checkpoint.name, own) for checkpoint, own in zip(checkpoints, settings, strict=True)
+    ]
     scorers = {name for model in study.model for name in choose_scorers(model, study.scorer, study.kid_features)}
     remarks = (note for variant in study.variants for note in _notes(study, variant, prompts[0]))
     return Preview(
@@ -94,7 +96,7 @@ def preview_study(study: Study, workspace: Workspace) -> Preview:
         truncated=max(truncated for truncated, _ in misfits),
         padless=max(padless for _, padless in misfits),
         images=study.images(len(prompts)),
-        seconds=None if None in paces else each * sum(filter(None, paces)),
+        seconds=None if None in durations else each * sum(filter(None, durations)),
         disk_bytes=sum(each * int(own.width * own.height * _PNG_BYTES_PER_PIXEL + _INDEX_BYTES) for own in settings),
         downloads=tuple(
             dict.fromkeys(
@@ -188,8 +190,7 @@ def _survey_ranges(
 def _file_notes(study: Study) -> Iterator[str]:
     if study.prompts and isinstance(study.prompts, str):
         yield from file_notes(study.prompts, study.column)
-    averaging = (arm for arm in study.arms if any(part.fill == "mean" for part in arm.interventions))
-    for source in dict.fromkeys(arm.mean_of for arm in averaging if arm.mean_of):
+    for source in dict.fromkeys(arm.mean_of for arm in study.arms if arm.mean_of):
         yield from file_notes(source)
 
 
@@ -211,11 +212,11 @@ def _seconds(workspace: Workspace, model: str, settings: Settings) -> float | No
                WHERE json_extract(request, '$.weights.fingerprint') = ? LIMIT 20""",
             (fingerprints.get(model),),
         ).fetchall()
-    paces = [
-        Provenance.model_validate_json(made).seconds / _work(Request.model_validate_json(asked).settings)
-        for asked, made in rows
+    rates = [
+        Provenance.model_validate_json(provenance).seconds / _work(Request.model_validate_json(request).settings)
+        for request, provenance in rows
     ]
-    return median(paces) * _work(settings) if paces else None
+    return median(rates) * _work(settings) if rates else None
 
 
 def _work(settings: Settings) -> int:

@@ -1,6 +1,7 @@
 """What the user should know about a prompt, a span or a setting, though it is no error."""
 
 from padtone_engine.core.catalogue import catalogue_entry
+from padtone_engine.core.levels import LEVELS
 from padtone_engine.core.options import Condition, Options
 from padtone_engine.core.positions import chosen_rows, cleaned_positions
 from padtone_engine.core.request import Patch, Settings
@@ -44,7 +45,7 @@ def span_notes(condition: Condition, patch: Patch | None, tokens: Tokens) -> lis
             and not any(POOLED in select(one.rows, tokens) for one in (patch.parts if patch else ()))
         ):
             notes.append("The pooled vector belongs to no block, so with a block window it stays the base run's.")
-        elif not condition.also and (part.level == "diffusion" or part.fill == "mask"):
+        elif len(condition.interventions) == 1 and (LEVELS[part.level].in_denoiser or part.fill == "mask"):
             asked = selection if part.direction == "replace" else tokens.positions - selection
             if (cleaned_positions(patch, tokens) ^ asked) - {POOLED}:
                 notes.append(
@@ -61,8 +62,10 @@ def span_notes(condition: Condition, patch: Patch | None, tokens: Tokens) -> lis
 def result_notes(result: Result) -> list[str]:
     options = result.options
     notes = prompt_notes(options.model, result.tokens) + span_notes(options, result.request.patch, result.tokens)
-    blanked = ["The checkpoint's safety checker blanked this image."] * result.provenance.blanked
-    return notes + settings_notes(options, result.request.settings) + blanked
+    notes += settings_notes(options, result.request.settings)
+    if result.provenance.blanked:
+        notes.append("The checkpoint's safety checker blanked this image.")
+    return notes
 
 
 def settings_notes(options: Options, settings: Settings) -> list[str]:

@@ -1,5 +1,6 @@
 """What each row and the pooled vector hold under a patch."""
 
+from padtone_engine.core.levels import LEVELS
 from padtone_engine.core.positions import cleaned_positions
 from padtone_engine.core.ranges import format_range
 from padtone_engine.core.request import Patch
@@ -28,9 +29,7 @@ def row_stand_ins(
     Given the blocks and steps that are looked at, it says where a window covers only some of them.
     """
     names = _stand_ins(patch, tokens, tokens.positions) if patch and patch.direction == "keep" else {}
-    for part in sorted(
-        patch.parts if patch else (), key=lambda part: ("input", "encoder", "diffusion").index(part.level)
-    ):
+    for part in sorted(patch.parts if patch else (), key=lambda part: LEVELS[part.level].order):
         rows, is_whole = select(part.rows, tokens), True
         if part.blocks and part.during and blocks and steps:
             if blocks.stop <= part.blocks[0] or steps.stop <= part.during[0] or steps.start >= part.during[1]:
@@ -56,7 +55,9 @@ def _stand_ins(part: Patch, tokens: Tokens, rows: Selection) -> dict[Position, s
     for index, lane in enumerate(tokens.lanes):
         for row in lane.rows_in(rows):
             if part.swap is None:
-                name = part.fill or lane.clean_name(row, "all-pads" if part.level == "input" else part.clean)
+                name = part.fill or lane.clean_name(
+                    row, part.clean if LEVELS[part.level].takes_stand_in else "all-pads"
+                )
             else:
                 name = "swap" if other is None else (*other.lanes[index].labels[row:], "pad")[0]
             names[Position(lane.name, row)] = name

@@ -8,24 +8,22 @@ from PySide6.QtWidgets import QGridLayout, QHBoxLayout, QVBoxLayout, QWidget
 from superqt import QRangeSlider
 
 from padtone_engine.core.errors import PadtoneError
-from padtone_engine.core.options import parse_length
+from padtone_engine.core.levels import LEVELS
 from padtone_engine.core.ranges import parse_range
+from padtone_engine.core.settings import SamplingSettings, parse_length
+from padtone_engine.core.typed import settings_of
 from padtone_gui.common.widgets import Card, Choice, Field, ignore_wheel, label, spaced
 from padtone_gui.experiment.controller import Controller, Notice
 from padtone_gui.experiment.model_settings import ModelSettings
 from padtone_gui.experiment.stand_in import StandIn
 from padtone_gui.experiment.state import parse_seeds
 
-_CHOICES = {
+_CHOICES: dict[str, dict[str, tuple[str, str]]] = {
     "direction": {
         "replace": ("Replace", "Are these rows needed? They are copied from the clean run into the full run."),
         "keep": ("Keep only", "What is recoverable from these rows alone? They are copied into the clean run."),
     },
-    "level": {
-        "input": ("Input", "Swap the token ids for the pad id before the encoder, which removes the word itself."),
-        "encoder": ("Encoder", "Patch once, on the text encoder's output (the paper's ITE)."),
-        "diffusion": ("Diffusion", "Patch before the chosen blocks at the chosen steps (the paper's IDP)."),
-    },
+    "level": {level: (level.capitalize(), traits.help) for level, traits in LEVELS.items()},
 }
 
 
@@ -33,16 +31,20 @@ def _number(kind: Callable[[str], float], name: str, text: str) -> float:
     try:
         return kind(text)
     except ValueError:
-        raise PadtoneError(f"Invalid {name} {text!r:.40}: give a {'whole ' * (kind is int)}number.") from None
+        wanted = "a whole number" if kind is int else "a number"
+        raise PadtoneError(f"Invalid {name} {text!r:.40}: give {wanted}.") from None
 
 
-# Each setting's tooltip, and how its text is read.
-_FIELDS: dict[str, tuple[str, Callable[[str], object]]] = {
-    "seeds": ("One row of images per seed, as in 3, 5, 8:12", parse_seeds),
-    "steps": ("Denoising steps", partial(_number, int, "steps")),
-    "size": ("Width x height in pixels", str),
-    "guidance": ("Guidance, for a model that takes it", partial(_number, float, "guidance")),
-    "length": ("The padded length in rows, or 'prompt' for no padding", parse_length),
+# How each field's text is read.
+_READERS: dict[str, Callable[[str], object]] = {
+    "seeds": parse_seeds,
+    "steps": partial(_number, int, "steps"),
+    "size": str,
+    "guidance": partial(_number, float, "guidance"),
+    "length": parse_length,
+}
+_TIPS = {name: setting.help for name, setting in settings_of(SamplingSettings).items()} | {
+    "seeds": "One row of images per seed, as in 3, 5, 8:12"
 }
 
 
@@ -98,15 +100,19 @@ class Controls(Card):
         self._controller = controller
         self.choices = {name: Choice(options) for name, options in _CHOICES.items()}
         self.windows = {"blocks": WindowSlider("Blocks"), "during": WindowSlider("Steps")}
-        self.fields = {name: Field(name.capitalize(), tip) for name, (tip, _) in _FIELDS.items()}
+        self.fields = {name: Field(name.capitalize(), _TIPS[name]) for name in _READERS}
         for name, picker in (self.choices | self.windows).items():
             picker.picked.connect(partial(self._set, name))
         grid = spaced(QGridLayout(), 5)
-        for index, (name, field) in enumerate(self.fields.items()):
+        for name, field in self.fields.items():
             field.entered.connect(partial(self._enter, name))
-            row, column = (index + 1) // 2, 2 * ((index + 1) % 2) * (index > 0)
-            grid.addWidget(label(name.capitalize()), row, column)
-            grid.addWidget(field, row, column + 1, 1, 1 if index else 3)
+        # The seeds have the first row to themselves, and the others go two to a row.
+        grid.addWidget(label("Seeds"), 0, 0)
+        grid.addWidget(self.fields["seeds"], 0, 1, 1, 3)
+        for place, (name, field) in enumerate(list(self.fields.items())[1:], 2):
+            row, side = divmod(place, 2)
+            grid.addWidget(label(name.capitalize()), row, 2 * side)
+            grid.addWidget(field, row, 2 * side + 1)
 
         layout = spaced(QVBoxLayout(self), 5)
         layout.addWidget(label("INTERVENTION", "heading"))
@@ -126,7 +132,7 @@ class Controls(Card):
 
     def _enter(self, name: str, text: str) -> None:
         try:
-            self._set(name, _FIELDS[name][1](text) if text or name == "seeds" else None)
+            self._set(name, _READERS[name](text) if text or name == "seeds" else None)
         except PadtoneError as error:
             self._refresh()
             self._controller.notify(Notice(str(error)))
@@ -140,7 +146,7 @@ class Controls(Card):
             field.show_value("" if value is None else str(value))
         for name, window in self.windows.items():
             window.field.show_value(getattr(experiment, name) or "")
-            window.setEnabled(described is not None and experiment.level == "diffusion")
+            window.setEnabled(described is not None and LEVELS[experiment.level].in_denoiser)
             window.slider.setBarVisible(window.isEnabled())
         if described is None:
             return

@@ -15,18 +15,20 @@ from PySide6.QtWidgets import (
     QSlider,
 )
 
-from padtone_engine.core.options import MAX_SCALE, parse_lora
+from padtone_engine.core.settings import MAX_SCALE, RunSettings, parse_lora
+from padtone_engine.core.typed import settings_of
 from padtone_gui.common.widgets import Card, Field, ignore_wheel, label, spaced
 from padtone_gui.experiment.controller import Controller
 
 _ALPHA_TICKS = 20
+_SETTINGS = settings_of(RunSettings)
 
 
 class ModelSettings(Card):
     def __init__(self, controller: Controller) -> None:
         super().__init__("plain")
         self._controller = controller
-        self.negative = Field("Negative prompt", "What the guidance steers away from. This branch is never patched.")
+        self.negative = Field("Negative prompt", _SETTINGS["negative"].help)
         self.negative.entered.connect(lambda text: controller.change(negative=text or None))
         self.sampler = QComboBox()
         self.sampler.setAccessibleName("Sampler")
@@ -38,7 +40,7 @@ class ModelSettings(Card):
         self.alpha.setMaximum(_ALPHA_TICKS)
         self.alpha.setTracking(False)
         self.alpha.setAccessibleName("Alpha")
-        self.alpha.setToolTip("The scale of the language model's LoRA, as in the paper's Figure 5")
+        self.alpha.setToolTip(_SETTINGS["alpha"].help)
         self.alpha.valueChanged.connect(lambda ticks: controller.change(alpha=ticks / _ALPHA_TICKS))
         self._alpha_value = label()
         self.alpha.sliderMoved.connect(lambda ticks: self._alpha_value.setText(f"{ticks / _ALPHA_TICKS:.2f}"))

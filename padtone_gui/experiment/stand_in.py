@@ -1,9 +1,11 @@
 """What takes the selected rows' place."""
 
-from typing import Any
+from typing import Any, get_args
 
 from PySide6.QtWidgets import QFormLayout, QWidget
 
+from padtone_engine.core.levels import LEVELS
+from padtone_engine.core.tokens import Clean
 from padtone_gui.common.widgets import Field, Picker, spaced
 from padtone_gui.experiment.controller import Controller
 from padtone_gui.experiment.prompt_set import PromptSetPicker
@@ -43,14 +45,14 @@ class StandIn(QWidget):
         if choice == "swap":
             changes["swap"] = self.swap.text() or self._controller.experiment.prompt
         else:
-            changes["clean" if choice in ("empty", "all-pads") else "fill"] = choice
+            changes["clean" if choice in get_args(Clean) else "fill"] = choice
         self._controller.change(**changes)
         if choice == "swap":
             self.swap.setFocus()
 
     def _refresh(self) -> None:
         experiment = self._controller.experiment
-        self.setEnabled(experiment.level != "input")
+        self.setEnabled(LEVELS[experiment.level].takes_stand_in)
         self.picker.show_value("swap" if experiment.swap is not None else experiment.fill or experiment.clean)
         self._form.setRowVisible(self.swap, experiment.swap is not None)
         self._form.setRowVisible(self.mean_of, experiment.fill == "mean")

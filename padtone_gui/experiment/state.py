@@ -4,33 +4,32 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
-from typing import Any, Literal, get_args
+from typing import Any, ClassVar, Literal, get_args
 
-from pydantic import Field
+from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, field_validator
 
 from padtone_engine.core.catalogue import list_models
-from padtone_engine.core.errors import PadtoneError
-from padtone_engine.core.frozen import Frozen
-from padtone_engine.core.options import (
-    MAX_SEED,
+from padtone_engine.core.conditions import (
     Condition,
+    ConditionSettings,
     Direction,
-    Dtype,
     Fill,
     Intervention,
-    Length,
-    Level,
-    Options,
-    Quantize,
+    PatchSettings,
     paper_conditions,
 )
+from padtone_engine.core.errors import PadtoneError
+from padtone_engine.core.levels import ENCODER, INPUT, LEVELS, PAPER_LEVELS, Level
+from padtone_engine.core.options import Options
+from padtone_engine.core.settings import MAX_SEED, RunSettings
 from padtone_engine.core.tokens import Clean
+from padtone_engine.core.typed import fields_of, settings_of
 from padtone_engine.workspace.store import HistoryEntry
 
 MAX_SEEDS = 16
 MAX_PINNED = 12
-# What suits one model spoils another's images, so these go back to their defaults when the model changes.
-_MODEL_SETTINGS = ("steps", "size", "guidance", "length", "sampler", "alpha", "lora")
+# pydantic's names for a value of the right kind that is out of bounds.
+_LIMIT_ERRORS = {"greater_than_equal", "less_than_equal", "finite_number", "too_long", "string_pattern_mismatch"}
 
 
 @dataclass(frozen=True)
@@ -40,38 +39,43 @@ class Column:
     problem: str = ""
 
 
-class Experiment(Frozen):
+class Experiment(RunSettings, ConditionSettings, PatchSettings):
+    """Its patch settings and its edit are those of the selection's column."""
+
+    key_order: ClassVar[tuple[str, ...]] = (
+        *("model", "prompt", "span", "direction"),
+        *PatchSettings.model_fields,
+        *("mean_of", "earlier", "pinned", "seeds"),
+    )
+
     model: str = list_models()[0].name
     prompt: str = list_models()[0].examples[0]
     span: str = ""
     direction: Direction = "replace"
-    level: Level = "encoder"
-    blocks: str | None = None
-    during: str | None = None
-    clean: Clean = "empty"
-    fill: Fill | None = None
-    swap: str | None = None
-    mean_of: str | None = None
     earlier: tuple[Intervention, ...] = ()  # what the selection is combined with
     pinned: tuple[Condition, ...] = ()
     seeds: tuple[int, ...] = Field(default=(0, 1, 2), min_length=1)
-    steps: int | None = None
-    size: str | None = None
-    guidance: float | None = None
-    length: Length = None
-    negative: str | None = None
-    sampler: str | None = None
-    lora: tuple[str, ...] = ()
-    alpha: float | None = None
-    quantize: Quantize | None = None
-    device: str | None = None
-    dtype: Dtype | None = None
     scorer: str | None = None
     prompt_set: str | None = None  # of the examples and the audit
 
+    @field_validator(
+        *RunSettings.model_fields, *ConditionSettings.model_fields, *PatchSettings.model_fields, mode="wrap"
+    )
+    @classmethod
+    def _keep_what_is_out_of_bounds(cls, value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+        """Such a value stays in its control, and the grid says what is wrong. One of the wrong kind is refused."""
+        try:
+            return validate(value)
+        except PadtoneError:
+            return value
+        except ValidationError as error:
+            if any(fault["type"] not in _LIMIT_ERRORS for fault in error.errors()):
+                raise
+            return tuple(value) if isinstance(value, list) else value
+
     @property
     def selected(self) -> Condition | None:
-        return self.condition_for(self.span) if self.span or self.earlier else None
+        return self.condition_for(self.span) if self.span or self.earlier or self.edit else None
 
     @property
     def columns(self) -> list[Column]:
@@ -80,44 +84,49 @@ class Experiment(Frozen):
         except PadtoneError as error:
             selection = Column("selection", None, str(error))
         # The paper's conditions follow the level and the clean pads, and always patch every block and step.
-        paper = paper_conditions("encoder" if self.level == "input" else self.level, self.clean)
+        paper = paper_conditions(self._paper_level, self.clean)
         return [*(Column("paper", one) for one in paper), *(Column("pinned", one) for one in self.pinned), selection]
 
     @property
     def conditions(self) -> list[Condition]:
         return [column.condition for column in self.columns if column.condition]
 
+    @property
+    def _paper_level(self) -> Level:
+        return self.level if self.level in PAPER_LEVELS else ENCODER
+
     def intervention_for(self, span: str) -> Intervention:
-        windows = {"blocks": self.blocks, "during": self.during} if self.level == "diffusion" else {}
-        source = {} if self.level == "input" else {"fill": self.fill, "swap": self.swap}
-        return Intervention.model_validate(
-            {self.direction: span, "level": self.level, "clean": self.clean} | windows | source
-        )
+        """Settings that the level does not take are left out. They stay set for when it changes back."""
+        fields = fields_of(PatchSettings, self) | {self.direction: span}
+        if not LEVELS[self.level].in_denoiser:
+            fields |= {"blocks": None, "during": None}
+        if not LEVELS[self.level].takes_stand_in:
+            fields |= {"fill": None, "swap": None}
+        return Intervention.model_validate(fields)
 
     def condition_for(self, span: str) -> Condition:
-        return self._combined([*self.earlier, *([self.intervention_for(span)] if span else [])])
+        return self._combined([*self.earlier, self.intervention_for(span)] if span else self.earlier)
 
-    def _combined(self, parts: list[Intervention]) -> Condition:
-        first, *others = parts
+    def _combined(self, parts: Sequence[Intervention]) -> Condition:
         mean_of = self.mean_of if any(part.fill == "mean" for part in parts) else None
-        return Condition(**dict(first), also=tuple(others) or None, mean_of=mean_of)
+        return Condition.of(parts, **fields_of(ConditionSettings, self) | {"mean_of": mean_of})
 
     def full_options(self, seed: int) -> Options:
-        shared = set(Options.model_fields) - set(Condition.model_fields) - {"seed"}
-        return Options(seed=seed, **self.model_dump(include=shared))
+        return Options(model=self.model, prompt=self.prompt, seed=seed, **fields_of(RunSettings, self))
 
     def changed(self, **changes: Any) -> "Experiment":
         defaults = {name: Experiment.model_fields[name].default for name in self.cleared_by(changes)}
-        return self.model_copy(update=defaults | changes)
+        return Experiment.model_validate(dict(self) | defaults | changes)
 
     def cleared_by(self, changes: Mapping[str, Any]) -> list[str]:
         """The settings that go back to their defaults, though `changes` does not name them."""
         if changes.get("model", self.model) == self.model:
             return []
-        return [name for name in _MODEL_SETTINGS if name not in changes and getattr(self, name) not in (None, ())]
+        per_model = (name for name, setting in settings_of(RunSettings).items() if setting.per_model)
+        return [name for name in per_model if name not in changes and getattr(self, name) not in (None, ())]
 
     def with_pin(self) -> "Experiment":
-        return self.pinning(self.selected).changed(span="", earlier=()) if self.selected else self
+        return self.pinning(self.selected).changed(span="", earlier=(), edit=None) if self.selected else self
 
     def with_control(self) -> "Experiment":
         """One more random span of the selection's size."""
@@ -131,16 +140,16 @@ class Experiment(Frozen):
         """The selection under each other way of taking it out."""
         if not self.span:
             raise PadtoneError("Select tokens first; the rivals take the same span out in other ways.")
-        ways: list[dict[str, Any]] = [{"fill": fill} for fill in (None, *get_args(Fill))] + [{"level": "input"}]
-        plain = self.changed(swap=None, earlier=(), level="encoder" if self.level == "input" else self.level)
-        rivals = (plain.changed(**way).condition_for(self.span) for way in ways)
+        plain = self.changed(swap=None, earlier=(), level=self._paper_level)
+        variants = [*(plain.changed(fill=fill) for fill in (None, *get_args(Fill))), plain.changed(level=INPUT)]
+        rivals = (variant.condition_for(self.span) for variant in variants)
         return self.pinning(*(rival for rival in rivals if rival != self.selected))
 
     def combining(self) -> "Experiment":
         """The selection stays in force, and the next one is added to it."""
         if not self.span:
             raise PadtoneError("Select tokens first; the next selection is then added to them.")
-        return self.changed(earlier=tuple(self.condition_for(self.span).interventions), span="")
+        return self.changed(earlier=self.condition_for(self.span).interventions, span="")
 
     def pinning(self, *conditions: Condition) -> "Experiment":
         pinned = tuple(dict.fromkeys([*self.pinned, *conditions]))
@@ -151,15 +160,16 @@ class Experiment(Frozen):
     def restoring(self, entry: HistoryEntry) -> "Experiment":
         options, condition = entry.options, entry.options.condition
         seeds = self.seeds if options.seed in self.seeds else sorted({*entry.seeds[: MAX_SEEDS - 1], options.seed})
-        fields = options.model_dump(include=set(Experiment.model_fields))
+        fields = {name: value for name, value in options if name in Experiment.model_fields}
+        part = options.flat_intervention
         restored = self.changed(
-            **fields, direction=options.direction, span=options.span or "", earlier=(), seeds=tuple(seeds)
+            **fields, direction=part.direction, span=part.span or "", earlier=(), seeds=tuple(seeds)
         )
         if any(column.condition == condition for column in restored.columns[:-1]):
-            return restored.changed(span="", direction=self.direction)
+            return restored.changed(span="", edit=None, direction=self.direction)
         if restored.selected == condition:
             return restored
-        return restored.changed(span="", pinned=(*restored.pinned[1 - MAX_PINNED :], condition))
+        return restored.changed(span="", edit=None, pinned=(*restored.pinned[1 - MAX_PINNED :], condition))
 
     def showing(self, options: Options, conditions: Sequence[Condition], seeds: Sequence[int]) -> "Experiment":
         """A figure's experiment, with its other columns pinned."""
@@ -171,10 +181,8 @@ class Experiment(Frozen):
             scorer=self.scorer,
             prompt_set=self.prompt_set,
         )
-        ways = (
-            plain.changed(level=level, clean=clean) for clean in get_args(Clean) for level in ("encoder", "diffusion")
-        )
-        best = max(ways, key=lambda way: sum(column.condition in conditions for column in way.columns))
+        candidates = (plain.changed(level=level, clean=clean) for clean in get_args(Clean) for level in PAPER_LEVELS)
+        best = max(candidates, key=lambda one: sum(column.condition in conditions for column in one.columns))
         own = {column.condition for column in best.columns}
         return best.pinning(*[one for one in conditions if one not in own][:MAX_PINNED])
 

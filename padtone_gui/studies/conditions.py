@@ -54,9 +54,10 @@ class ConditionsTable(QTableWidget):
     def add(self, condition: NamedCondition) -> None:
         own = {"keep", "replace", "level", "fill", "blocks", "during"}
         rest = Condition.model_construct(**{name: value for name, value in condition.condition if name not in own})
+        part = condition.flat_intervention
         values = dict(condition) | {
-            "action": "none" if condition.span is None else condition.direction,
-            "span": condition.span,
+            "action": "none" if part.span is None else part.direction,
+            "span": part.span,
             "more": condition_text(rest),
         }
         choices: dict[str, Any] = {

@@ -2,7 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtGui import QDragEnterEvent, QDropEvent
@@ -20,8 +20,12 @@ from PySide6.QtWidgets import (
 
 from padtone_engine.core.catalogue import list_models
 from padtone_engine.core.errors import PadtoneError
-from padtone_engine.core.options import Options, parse_length
+from padtone_engine.core.options import parse_length
 from padtone_engine.core.scorers import DINOV2, INCEPTION, MINI_CLIP, NONE, OPENAI_CLIP, SIGLIP
+from padtone_engine.core.settings import RunSettings
+from padtone_engine.core.typed import fields_of
+from padtone_engine.jobs.reading import PreviewStudy
+from padtone_engine.jobs.replies import ColumnChoice
 from padtone_engine.planning.study import NamedCondition, Study
 from padtone_engine.planning.study_files import PRESETS, read_study
 from padtone_engine.prompts.sets import PROMPT_SETS
@@ -29,13 +33,15 @@ from padtone_engine.wording.descriptions import model_label
 from padtone_engine.wording.row_ranges import Cover, RowRange, range_warnings
 from padtone_gui.common.files import ask_prompt_file
 from padtone_gui.common.widgets import Picker, button, dropped_file, entry, in_a_row, label, named, spinner
-from padtone_gui.engine import questions
 from padtone_gui.engine.job_handle import JobHandle
 from padtone_gui.experiment.controller import Controller
 from padtone_gui.experiment.remarks import settings_in_words
 from padtone_gui.export.exporter import Exporter
-from padtone_gui.images.examples import named_columns
 from padtone_gui.studies.conditions import ConditionsTable
+from padtone_gui.studies.examples import named_columns
+
+if TYPE_CHECKING:
+    from padtone_engine.studies.preview import Preview
 
 _PRESETS = {
     None: "None",
@@ -67,14 +73,12 @@ class StudyDialog(QDialog):
 
     def start_new(self, prompts: Path | None = None) -> None:
         experiment = self._controller.experiment
-        # Not validated, so that the preview names a wrong setting and the others are kept.
-        options = Options.model_construct(**dict(experiment))
-        settings = Study.like(options, scorer=experiment.scorer, prompts=prompts and str(prompts))
-        self.edit(
-            settings.model_copy(
-                update={"name": prompts.stem[:100] if prompts else f"study of {model_label(experiment.model):.100}"}
-            )
+        study = Study.model_validate(
+            {"model": experiment.model, "scorer": experiment.scorer, "prompts": prompts and str(prompts)}
         )
+        name = prompts.stem[:100] if prompts else f"study of {model_label(experiment.model):.100}"
+        # Not validated, so that the preview names a wrong setting and the others are kept.
+        self.edit(study.model_copy(update=fields_of(RunSettings, experiment) | {"name": name}))
 
     def open_file(self, path: Path) -> None:
         self.edit(read_study(path))
@@ -234,11 +238,8 @@ class StudyDialog(QDialog):
         )
         layout.addLayout(in_a_row(self.save, None, button("Close", "Close", self.reject), self.start))
 
-        self._previewing, self._timer = (
-            JobHandle(self._controller.reader, self),
-            QTimer(self, singleShot=True, interval=250),
-        )
-        self._previewing.answered.connect(self._show_preview)
+        self._previewing = JobHandle(self._controller.reader, self, self._show_preview)
+        self._timer = QTimer(self, singleShot=True, interval=250)
         self._previewing.failed.connect(self._show_problem)
         self._timer.timeout.connect(self._preview)
         self.preset.picked.connect(self._use_preset)
@@ -324,7 +325,7 @@ class StudyDialog(QDialog):
 
     def _preview(self) -> None:
         try:
-            self._previewing.ask(questions.study_preview, self._controller.workspace, self.study())
+            self._previewing.start(PreviewStudy(self._controller.workspace, self.study()))
         except PadtoneError as error:
             self._show_problem(str(error))
 
@@ -336,20 +337,17 @@ class StudyDialog(QDialog):
         for part in (self.start, self.save, self.examples, self.summary):
             part.setEnabled(False)
 
-    def _show_preview(self, preview: Any) -> None:
-        if isinstance(preview, tuple):
-            self.column.offer({None: "Choose…"} | {name: name for name in preview})
+    def _show_preview(self, preview: "Preview | ColumnChoice") -> None:
+        if isinstance(preview, ColumnChoice):
+            self.column.offer({None: "Choose…"} | {name: name for name in preview.candidates})
             self._form.setRowVisible(self.column, True)
             self._show_problem("Several columns of this file could hold the prompts. Choose one under Column.")
             return
         self.summary.setText(preview.prompt_summary)
         self.examples.clear()
-        self.examples.addItems(
-            [
-                " ".join(one.prompt.split())[:200] + f"  [{one.category}]" * bool(one.category)
-                for one in preview.examples
-            ]
-        )
+        for example in preview.examples:
+            text = " ".join(example.prompt.split())[:200]
+            self.examples.addItem(f"{text}  [{example.category}]" if example.category else text)
         notes = [*range_warnings(preview.surveys, self._in_grid), *preview.remarks]
         self.notes.setText(" ".join(notes))
         self.notes.setVisible(bool(notes))

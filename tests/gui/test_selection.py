@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QFileDialog
 from padtone_engine import Options, select
 from padtone_engine.core.options import Condition
 from padtone_gui.experiment.state import MAX_PINNED, Experiment
-from padtone_gui.images.examples import examples_study
+from padtone_gui.studies.examples import examples_study
 
 
 @pytest.fixture
@@ -161,7 +161,9 @@ def test_dialogs_history_and_maps_change_no_setting_unseen(idle, engine, monkeyp
     dialog = centre.study.dialog
     dialog.start_new()
     dialog.loras.menu().actions()[0].trigger()
-    user.wait(lambda: "steps" in dialog.problem.text())
+    user.wait(lambda: "Invalid steps" in dialog.problem.text())
+    assert dialog.fields["steps"].text() == "0"
+    dialog.fields["steps"].clear()
     assert (dialog.study().size, dialog.study().lora, dialog.carried.text()) == ("128", ("ink.pt",), "dtype float16")
     dialog.close()
 

@@ -11,6 +11,7 @@ from padtone_engine.prompts.files.findings import Entry, Findings
 from padtone_engine.prompts.files.limits import HEAD_ROWS, MAX_PROMPTS
 from padtone_engine.prompts.files.names import EXACT, match
 from padtone_engine.prompts.files.table import Row, Table, filled_rows, find_header
+from padtone_engine.wording.phrases import counted
 
 _DELIMITERS = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "bar"}
 _ONE_COLUMN = "\x1f"  # The csv module needs a delimiter even for one column, and no text holds this one.
@@ -39,7 +40,8 @@ def read_delimited(text: str, column: str | None, usual: str) -> Findings:
     table, notes = Table(filled_rows(_rows(lines, delimiter, is_quoted)), column), {}
     top, at = table.header or max(table.body[:HEAD_ROWS], key=lambda row: row.width), table.prompt
     # Some programs end every row but the header with a separator.
-    width = max(top.width, at + 1, min((row.width * (max(row.cells) < top.width) for row in table.body), default=0))
+    ended_widths = (row.width if max(row.cells) < top.width else 0 for row in table.body)
+    width = max(top.width, at + 1, min(ended_widths, default=0))
     advice = f"Put quotes around a prompt that holds a {_DELIMITERS.get(delimiter, 'comma')} or a line break."
     last_name, has_spaces = max(top.cells), table.header and ", " in top.source
     for row in table.body[0 if table.header else table.body.index(top) :]:
@@ -50,7 +52,7 @@ def read_delimited(text: str, column: str | None, usual: str) -> Findings:
             if not table.header or at + 1 not in top.cells or row.width <= last_name:
                 fault = f"may go on after its comma: {row.source!r:.80}"
         if not at < row.width <= width or max(row.cells) > max(top.width - 1, at):
-            fault = f"has {row.width} cell{'s' * (row.width > 1)}, but {top.place} has {top.width}"
+            fault = f"has {counted(row.width, 'cell')}, but {top.place} has {top.width}"
         if fault:
             raise PadtoneError(f"{row.place.capitalize()} {fault}. {advice} For a prompt a line, use a .txt file.")
     return table.findings(notes)

@@ -35,11 +35,12 @@ class Findings(NamedTuple):
             for note in filter(None, [own, *(note for note in marks if not own and marks[note].search(text))]):
                 noted.setdefault(note, []).append(entry)
         for note, (first, *others) in noted.items():
-            excerpt = f" ({_listed([first.text])})" * bool(first.text.strip())
-            notes.append(f"{note}: {first.place}{excerpt}{f' and {len(others):,} more' * bool(others)}.")
+            excerpt = f" ({_listed([first.text])})" if first.text.strip() else ""
+            more = f" and {len(others):,} more" if others else ""
+            notes.append(f"{note}: {first.place}{excerpt}{more}.")
         return notes
 
 
 def _listed(names: list[str]) -> str:
-    shown = (repr(name if len(name) <= 60 else f"{name[:59]}…") for name in names[:20])
-    return ", ".join(shown) + f" and {len(names) - 20:,} more" * (len(names) > 20)
+    shown = ", ".join(repr(name if len(name) <= 60 else f"{name[:59]}…") for name in names[:20])
+    return f"{shown} and {len(names) - 20:,} more" if len(names) > 20 else shown

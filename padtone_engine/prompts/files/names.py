@@ -35,12 +35,14 @@ def folded(name: str) -> str:
 def match(name: str, column: str | None = None) -> int:
     """How well `name` fits the chosen column or, with none chosen, the usual names for prompts. 0 is not at all."""
     if column:
-        return EXACT * (folded(name) == folded(column))
+        return EXACT if folded(name) == folded(column) else 0
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", name.replace("(s)", "")) if len(name) <= 60 else ""
     words = {word.removesuffix("s") if len(word) > 2 else word for word in re.findall(r"[^\W_]+", spaced.casefold())}
     # Only known qualifiers pass, so prompt_id and negative_prompt do not.
     is_likely = bool(words & _NOUNS) and words <= _NOUNS | _QUALIFIERS | _LANGUAGES
-    return EXACT if words == {"prompt"} else LIKELY * is_likely
+    if words == {"prompt"}:
+        return EXACT
+    return LIKELY if is_likely else 0
 
 
 def category_name(names: Iterable[str]) -> str | None:

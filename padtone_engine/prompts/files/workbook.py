@@ -4,6 +4,7 @@ import re
 import warnings
 import zipfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import date, time, timedelta
 from io import BytesIO
 from itertools import chain, islice
@@ -21,18 +22,12 @@ class _NotText(str):
 
 
 def read_workbook(content: bytes, column: str | None) -> Findings:
-    try:
-        # openpyxl warns of styles and extensions that it drops.
-        with warnings.catch_warnings(action="ignore"):
-            sheets = _visible_sheets(content)
-            heads = {name: head for name, rows in sheets.items() if (head := list(islice(rows, HEAD_ROWS)))}
-            name, column = _choose_sheet(heads, column)
-            table = Table(chain(heads[name], sheets[name]), column)
-    except PadtoneError:
-        raise
-    # A damaged workbook fails in the zip, XML or openpyxl layer, each with errors of its own.
-    except Exception as error:
-        raise PadtoneError("The file is damaged, has a password or is no workbook. Save it again as .xlsx.") from error
+    # openpyxl warns of styles and extensions that it drops.
+    with warnings.catch_warnings(action="ignore"):
+        sheets = _visible_sheets(content)
+        heads = {name: head for name, rows in sheets.items() if (head := list(islice(rows, HEAD_ROWS)))}
+        name, column = _choose_sheet(heads, column)
+        table = Table(chain(heads[name], sheets[name]), column)
     if lost := next((row for row in table.body if isinstance(row.cells.get(table.prompt), _NotText)), None):
         raise PadtoneError(f"The prompt in {lost.place} is {lost.cells[table.prompt]}.")
     entries, unused = table.findings({})
@@ -57,26 +52,39 @@ def _choose_sheet(heads: dict[str, list[Row]], column: str | None) -> tuple[str,
 def _visible_sheets(content: bytes) -> dict[str, Iterator[Row]]:
     import openpyxl
 
-    unpacked = sum(member.file_size for member in zipfile.ZipFile(BytesIO(content)).infolist())
-    require_within(unpacked, MAX_UNPACKED_BYTES, "bytes when unpacked")
-    typed = openpyxl.load_workbook(BytesIO(content), read_only=True, keep_links=False)
-    shown = openpyxl.load_workbook(BytesIO(content), read_only=True, keep_links=False, data_only=True)
-    visible = (sheet for sheet in typed.worksheets if sheet.sheet_state == "visible")
-    return {sheet.title: filled_rows(_rows(sheet, shown[sheet.title])) for sheet in visible}
+    with _damage_explained():
+        unpacked = sum(member.file_size for member in zipfile.ZipFile(BytesIO(content)).infolist())
+        require_within(unpacked, MAX_UNPACKED_BYTES, "bytes when unpacked")
+        typed = openpyxl.load_workbook(BytesIO(content), read_only=True, keep_links=False)
+        shown = openpyxl.load_workbook(BytesIO(content), read_only=True, keep_links=False, data_only=True)
+        visible = [(sheet, shown[sheet.title]) for sheet in typed.worksheets if sheet.sheet_state == "visible"]
+    return {formulas.title: filled_rows(_rows(formulas, values)) for formulas, values in visible}
+
+
+@contextmanager
+def _damage_explained() -> Iterator[None]:
+    """A damaged workbook fails in the zip, XML or openpyxl layer, each with errors of its own."""
+    try:
+        yield
+    except PadtoneError:
+        raise
+    except Exception as error:
+        raise PadtoneError("The file is damaged, has a password or is no workbook. Save it again as .xlsx.") from error
 
 
 def _rows(typed: Any, shown: Any) -> Iterator[Row]:
     # Some programs declare a wrong size, which would cut the sheet short.
     typed.reset_dimensions()
     shown.reset_dimensions()
-    # Lazy, so a sheet with no formulas is parsed once.
-    results, count = enumerate(shown.iter_rows(), 1), 0
-    for number, cells in enumerate(typed.iter_rows(), 1):
-        require_within(count := count + max(len(cells), 1), MAX_VALUES, "cells in a sheet")
-        has_formula = any(cell.data_type == "f" for cell in cells)
-        values = next(row for at, row in results if at == number) if has_formula else cells
-        texts = {at: text for at, text in enumerate(map(_text, cells, values)) if text}
-        yield Row(f"row {number} of sheet {typed.title!r}", texts, len(cells))
+    with _damage_explained():
+        # Lazy, so a sheet with no formulas is parsed once.
+        results, count = enumerate(shown.iter_rows(), 1), 0
+        for number, cells in enumerate(typed.iter_rows(), 1):
+            require_within(count := count + max(len(cells), 1), MAX_VALUES, "cells in a sheet")
+            has_formula = any(cell.data_type == "f" for cell in cells)
+            values = next(row for at, row in results if at == number) if has_formula else cells
+            texts = {at: text for at, text in enumerate(map(_text, cells, values)) if text}
+            yield Row(f"row {number} of sheet {typed.title!r}", texts, len(cells))
 
 
 def _text(typed: Any, shown: Any) -> str:
