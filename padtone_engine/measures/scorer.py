@@ -8,11 +8,12 @@ import torch
 from PIL.Image import Image
 
 from padtone_engine.core.attention import Floats
-from padtone_engine.core.errors import PadtoneError
+from padtone_engine.core.errors import PadtoneError, log_cause
 from padtone_engine.core.result import OnProgress, Result, ignore
 from padtone_engine.core.scorers import DINOV2, INCEPTION, NONE, ScorerChoice, Source, Sources, choose_scorers
 from padtone_engine.measures.extractors import Clip, Extractor, load_extractor
 from padtone_engine.models.checkpoints.fingerprint import changed_file
+from padtone_engine.models.library_errors import is_out_of_memory
 from padtone_engine.statistics.scores import Scores, cosine
 from padtone_engine.workspace.store import Workspace, text_key
 
@@ -27,13 +28,14 @@ class Scorer:
             raise PadtoneError(f"{choice.clip} reads no text, so it can be kid_features but not the scorer.")
         self.choice, self._extractors, sources = choice, dict[str, Extractor](), {NONE: Source()}
         for name in set(choice) - {NONE}:
+            label = Path(name).name if Path(name).is_absolute() else name
             try:
-                extractor = load_extractor(name, device, on_progress)
+                extractor = _load(name, label, device, on_progress)
+            except PadtoneError as error:
+                log_cause(error)
+                sources[name] = Source(label=label, problem=str(error))
+            else:
                 sources[name], self._extractors[extractor.source.id] = extractor.source, extractor
-            except Exception as error:  # networks, file formats and each library have errors of their own
-                label = Path(name).name if Path(name).is_absolute() else name
-                problem = f"Cannot load the scorer {label}: {' '.join(str(error).split()).rstrip('.'):.400}."
-                sources[name] = Source(label=label, problem=problem)
         self.sources = Sources(clip=sources[choice.clip], kid=sources[choice.kid])
 
     def changed_file(self) -> Path | None:
@@ -88,6 +90,16 @@ def score_results(
         for result, full in pairs
         if (own := clip.get(result.request.key)) is not None
     }
+
+
+def _load(name: str, label: str, device: torch.device, on_progress: OnProgress) -> Extractor:
+    try:
+        return load_extractor(name, device, on_progress)
+    except Exception as error:
+        if not (isinstance(error, PadtoneError | OSError) or is_out_of_memory(error)):
+            raise
+        reason = " ".join(str(error).split()).rstrip(".")
+        raise PadtoneError(f"Cannot load the scorer {label}: {reason:.400}.") from error
 
 
 @torch.no_grad()

@@ -1,7 +1,6 @@
 """Chooses where and in what precision a model runs."""
 
 import platform
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,6 +9,7 @@ import torch
 
 from padtone_engine.core.errors import OutOfMemoryError, PadtoneError
 from padtone_engine.core.options import Dtype
+from padtone_engine.models.library_errors import is_out_of_memory
 
 _BFLOAT16_FROM = 8  # older cards only emulate it
 _SMALL_PARAMETERS = 10**8
@@ -18,11 +18,13 @@ _FLOAT32_SHARE_OF_MAIN_MEMORY = 0.6
 
 def choose_device(name: str | None) -> torch.device:
     present = [f"cuda:{index}" for index in range(torch.cuda.device_count())] if torch.cuda.is_available() else []
-    present += ["mps"] * torch.backends.mps.is_available() + ["cpu"]
-    wanted = {None: present[0], "auto": present[0], "cuda": "cuda:0"}.get(name, name)
-    if wanted not in present:
+    if torch.backends.mps.is_available():
+        present.append("mps")
+    present.append("cpu")
+    chosen = {None: present[0], "auto": present[0], "cuda": "cuda:0"}.get(name, name)
+    if chosen not in present:
         raise PadtoneError(f"There is no device {name!r} here. This machine's torch has: {', '.join(present)}.")
-    return torch.device(wanted)
+    return torch.device(chosen)
 
 
 def choose_dtype(device: torch.device, parameters: int, half: Dtype) -> Dtype:
@@ -53,21 +55,12 @@ def free_bytes(device: torch.device) -> int:
     return psutil.virtual_memory().available if room is None else room
 
 
-def is_out_of_memory(error: BaseException) -> bool:
-    # The CPU and MPS allocators raise a plain RuntimeError.
-    signs = ("out of memory", "can't allocate memory", "cannot allocate memory", "not enough memory")
-    return isinstance(error, MemoryError) or (
-        isinstance(error, RuntimeError) and any(sign in str(error).lower() for sign in signs)
-    )
-
-
 @contextmanager
 def failures_explained(device: torch.device) -> Iterator[None]:
+    """Running out of memory gets advice. Any other exception passes."""
     try:
         yield
     except Exception as error:
-        if isinstance(error, RuntimeError) and re.search("shapes cannot be multiplied|must match the size", str(error)):
-            raise PadtoneError(f"The model's components do not fit each other or this size: {error}") from error
         if not is_out_of_memory(error):
             raise
         raise OutOfMemoryError(

@@ -16,9 +16,11 @@ from padtone_engine.models.checkpoints.checkpoint import Checkpoint
 from padtone_engine.models.checkpoints.layout import Layout
 from padtone_engine.models.checkpoints.lora_files import LoraFile
 from padtone_engine.models.checkpoints.networks import class_of, from_folder, from_single_file
-from padtone_engine.models.devices import is_out_of_memory
+from padtone_engine.models.compatibility import check_components_fit
 from padtone_engine.models.families import FAMILIES
+from padtone_engine.models.library_errors import library_errors
 from padtone_engine.models.loras import add_loras
+from padtone_engine.models.private_names import pinned_to
 
 
 def load_model(
@@ -29,8 +31,12 @@ def load_model(
     loras: Sequence[LoraFile] = (),
 ) -> Adapter:
     layout, torch_dtype = checkpoint.layout, getattr(torch, dtype)
+    for name in (layout.family.denoiser_name, layout.family.vae_name, "scheduler"):
+        if not layout.part(name):
+            raise PadtoneError(f"{checkpoint.name} lacks its {name}.")
     try:
-        import_libraries(layout.family.pipeline_class)
+        with library_errors():  # a broken installation
+            import_libraries(layout.family.pipeline_class)
         with _without_progress_bars():
             networks = _load_networks(layout, torch_dtype)
             model = layout.family(_assemble(checkpoint, networks, device), networks, device, torch_dtype)
@@ -38,11 +44,10 @@ def load_model(
             add_loras(model, loras)
             if quantize:
                 model.denoiser.enable_layerwise_casting(torch.float8_e4m3fn, torch_dtype)
-    except Exception as error:  # each file format has errors of its own
-        if is_out_of_memory(error):
-            raise
+    except PadtoneError as error:
         what = f"{checkpoint.name} with its LoRA" if loras else checkpoint.name
-        raise PadtoneError(f"Cannot load {what}: {' '.join(str(error).split()):.500}") from error
+        raise PadtoneError(f"Cannot load {what}: {error!s:.500}") from error
+    check_components_fit(model, checkpoint.name)
     if len(model.blocks(1)) != checkpoint.profile.blocks:
         raise PadtoneError(f"{checkpoint.name} has an arrangement of blocks that Padtone does not support.")
     return model
@@ -75,14 +80,19 @@ def _assemble(checkpoint: Checkpoint, networks: dict[str, Any], device: torch.de
     given = {name: value for name, value in layout.config("").items() if not isinstance(value, list)}
     given |= {**networks, **checkpoint.tokenizers.by_part, **layout.family.pipeline_options}
     if part := layout.part("scheduler"):
-        given["scheduler"] = class_of(part).from_pretrained(part.path, **dict(layout.scheduler_changes))
+        scheduler_class = class_of(part)
+        with library_errors():
+            given["scheduler"] = scheduler_class.from_pretrained(part.path, **dict(layout.scheduler_changes))
     if part := layout.part("feature_extractor"):
-        given["feature_extractor"] = import_module("transformers").CLIPImageProcessorPil.from_pretrained(part.path)
+        processor_class = import_module("transformers").CLIPImageProcessorPil
+        with library_errors():
+            given["feature_extractor"] = processor_class.from_pretrained(part.path)
     takes = inspect.signature(_pipeline_class(layout)).parameters
     required = {name: None for name, parameter in takes.items() if parameter.default is parameter.empty}
-    # diffusers would guess the device from the first network, which may be offloaded.
-    pinned = type(layout.family.pipeline_class, (_pipeline_class(layout),), {"_execution_device": device})
-    pipeline = pinned(**required | {name: value for name, value in given.items() if name in takes})
+    pinned = pinned_to(_pipeline_class(layout), device)
+    arguments = required | {name: value for name, value in given.items() if name in takes}
+    with library_errors():  # it reads the components' configurations
+        pipeline = pinned(**arguments)
     pipeline.set_progress_bar_config(disable=True)
     return pipeline
 

@@ -10,9 +10,11 @@ from typing import Any
 
 from torch import nn
 
+from padtone_engine.core.errors import PadtoneError
 from padtone_engine.models.adapter import Adapter
 from padtone_engine.models.checkpoints.lora_files import LoraFile, LoraLayer
-from padtone_engine.models.checkpoints.original_names import Names
+from padtone_engine.models.checkpoints.original_names import LayerNames
+from padtone_engine.models.library_errors import library_errors
 
 # Names are compared with underscores for dots, as kohya writes them.
 _TEXT_ENCODER = re.compile(
@@ -40,7 +42,7 @@ def lora_name(index: int) -> str:
 
 def add_loras(model: Adapter, files: Sequence[LoraFile]) -> None:
     for index, file in enumerate(files):
-        for network, layers in _placed(model, file).items():
+        for network, layers in _layers_by_network(model, file).items():
             _add_layers(model.networks[network], layers, lora_name(index))
     for layer in _lora_layers(model):
         layer.set_adapter(list(layer.scaling))  # loading one switches off the others
@@ -52,15 +54,15 @@ def set_scales(model: Adapter, scales: Mapping[str, float]) -> None:
             layer.set_scale(name, scales[name])
 
 
-class _Places:
+class _LayerFinder:
     """Where a LoRA's layers go in one network."""
 
     def __init__(self, network: nn.Module) -> None:
-        self._names = names = Names(network)
+        self._names = names = LayerNames(network)
         self._own = {_flat(name).removeprefix("text_model_"): name for name in names.layers}
         self._originals = {_flat(name): name for name in names.originals}
 
-    def of(self, name: str, change: LoraLayer) -> dict[str, LoraLayer]:
+    def find(self, name: str, change: LoraLayer) -> dict[str, LoraLayer]:
         """By diffusers' names. A fused layer goes to several, and one that fits nowhere to none."""
         if name in self._own:
             placed = {self._own[name]: change}
@@ -70,42 +72,44 @@ class _Places:
             biases = {} if change.bias is None else self._names.split(original, change.bias)
             placed = {own: change._replace(up=up, bias=biases.get(own)) for own, up in ups.items()}
         elif name.startswith("single_blocks_") and name.endswith("_attn_qkv"):  # XLabs changes only these of its rows
+            if len(change.up) % 3:
+                return {}
             block = f"single_transformer_blocks_{name.split('_')[2]}_attn_to"
             parts = zip("qkv", change.up.chunk(3), strict=True)
             return {
                 own: layer
                 for letter, up in parts
-                for own, layer in self.of(f"{block}_{letter}", change._replace(up=up)).items()
+                for own, layer in self.find(f"{block}_{letter}", change._replace(up=up)).items()
             }
         else:
             return {}
         return placed if all(_fits(self._names.layers[own], layer) for own, layer in placed.items()) else {}
 
 
-def _placed(model: Adapter, file: LoraFile) -> dict[str, dict[str, LoraLayer]]:
+def _layers_by_network(model: Adapter, file: LoraFile) -> dict[str, dict[str, LoraLayer]]:
     """By network, then by layer."""
     changes, placed, misfits = file.read(), defaultdict[str, dict[str, LoraLayer]](dict), []
-    places: dict[str, _Places] = {}
+    finders: dict[str, _LayerFinder] = {}
     for written, change in changes.items():
-        network, name = _address(model, written)
-        if network in model.networks and network not in places:
-            places[network] = _Places(model.networks[network])
-        layers = places[network].of(name, change) if network in places else {}
+        network, name = _network_and_layer(model, written)
+        if network in model.networks and network not in finders:
+            finders[network] = _LayerFinder(model.networks[network])
+        layers = finders[network].find(name, change) if network in finders else {}
         if not layers:
             misfits.append(written)
         elif twice := layers.keys() & placed[network].keys():
-            raise ValueError(f"{file.path.name} changes {min(twice)} twice, under two names.")
+            raise PadtoneError(f"{file.path.name} changes {min(twice)} twice, under two names.")
         else:
             placed[network] |= layers
     if misfits:
-        raise ValueError(
+        raise PadtoneError(
             f"{len(misfits)} of the {len(changes)} layers in {file.path.name} have no place of their shape in this "
             f"model, such as {misfits[0]}. Is it for another model?"
         )
     return placed
 
 
-def _address(model: Adapter, written: str) -> tuple[str, str]:
+def _network_and_layer(model: Adapter, written: str) -> tuple[str, str]:
     """The network that a layer's name speaks of, and its name within that."""
     name = _flat(written)
     for pattern, replacement in _PROCESSORS.items():
@@ -124,6 +128,8 @@ def _fits(layer: nn.Module, change: LoraLayer) -> bool:
     if not isinstance(layer, nn.Linear | nn.Conv2d):
         return False
     outputs, inputs, rank = len(layer.weight), layer.weight[0].numel(), len(change.down)
+    if any(vector is not None and vector.numel() != outputs for vector in (change.bias, change.magnitude)):
+        return False
     return change.down.numel() == rank * inputs and (len(change.up), change.up.numel()) == (outputs, outputs * rank)
 
 
@@ -136,9 +142,10 @@ def _add_layers(network: Any, layers: dict[str, LoraLayer], name: str) -> None:
     for (rank, alpha, has_bias, is_dora), names in groups.items():
         # A list would also match longer names, as FLUX's last `proj_out` does those in its blocks.
         targets = "|".join(map(re.escape, names))
-        config = LoraConfig(r=rank, lora_alpha=alpha, target_modules=targets, lora_bias=has_bias, use_dora=is_dora)
         vars(network).pop("peft_config", None)  # or PEFT warns of a second adapter
-        inject_adapter_in_model(config, network, name)
+        with library_errors():  # PEFT refuses some files, such as a DoRA with biases
+            config = LoraConfig(r=rank, lora_alpha=alpha, target_modules=targets, lora_bias=has_bias, use_dora=is_dora)
+            inject_adapter_in_model(config, network, name)
     for layer_name, change in layers.items():
         layer = network.get_submodule(layer_name)
         weights = [(layer.lora_A[name].weight, change.down), (layer.lora_B[name].weight, change.up)]

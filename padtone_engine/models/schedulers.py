@@ -5,6 +5,8 @@ from copy import deepcopy
 from importlib import import_module
 from typing import Any
 
+from padtone_engine.core.errors import PadtoneError
+
 _DPM = {"algorithm_type": "dpmsolver++", "solver_order": 2}
 _FLOW = {"use_flow_sigmas": True, "prediction_type": "flow_prediction"}
 # A sampler's name says which sigmas it takes, whatever the checkpoint was saved with.
@@ -41,7 +43,9 @@ def new_scheduler(own: Any, sampler: str | None) -> Any:
         changes = changes | {"flow_shift": own.config.shift}
     scheduler_class = getattr(import_module("diffusers"), class_name)
     if own.config.get(_ZERO_SNR) and _ZERO_SNR not in inspect.signature(scheduler_class).parameters:
-        raise ValueError(f"{sampler} lacks the zero terminal SNR that it was trained with.")
+        raise PadtoneError(
+            f"{sampler} cannot run this model: it lacks the zero terminal SNR that the model was trained with."
+        )
     return scheduler_class.from_config(own.config, **_PLAIN_SIGMAS | changes)
 
 

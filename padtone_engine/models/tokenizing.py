@@ -16,6 +16,7 @@ from padtone_engine.core.tokens import Lane, Tokens
 from padtone_engine.models.adapter import Adapter, LaneSpec
 from padtone_engine.models.checkpoints.layout import Layout
 from padtone_engine.models.checkpoints.parts import Part
+from padtone_engine.models.library_errors import library_errors
 from padtone_engine.models.preparing import NOWHERE, in_chat_template
 
 BATCH = 1024  # prompts that are tokenized at once
@@ -87,8 +88,10 @@ class Tokenizers:
             if spec.rows and spec.rows not in first_rows:
                 first_rows[spec.rows], count = count, count + length
             lane = self._lane(spec, prompt, length, first_rows.get(spec.rows, 0))
-            rows += [lane] * bool(spec.rows and length)
-            pooled += [lane] * spec.feeds_pooled
+            if spec.rows and length:
+                rows.append(lane)
+            if spec.feeds_pooled:
+                pooled.append(lane)
         return Tokens(prompt=prompt, lanes=tuple(rows), pooled=tuple(pooled))
 
     def _length(self, spec: LaneSpec, prompt: str, length: Length) -> int:
@@ -162,16 +165,15 @@ def _labels(tokenizer: Any, ids: list[int], added: list[int]) -> tuple[str, ...]
 def _load(part: Part, family: type[Adapter]) -> Any:
     import transformers
 
-    try:
+    prefix = f"Cannot load the tokenizer in {part.path}: "
+    with library_errors(prefix):  # the index names the class
         tokenizer_class = getattr(transformers, part.class_name.removesuffix("Fast"))
-        # Without its files, a tokenizer class makes up an empty vocabulary.
-        if not any(
-            (part.path / name).exists() for name in ("tokenizer.json", *tokenizer_class.vocab_files_names.values())
-        ):
-            raise FileNotFoundError("it has no vocabulary file")
+        vocabulary_files = ("tokenizer.json", *tokenizer_class.vocab_files_names.values())
+    # Without its files, a tokenizer class makes up an empty vocabulary.
+    if not any((part.path / name).exists() for name in vocabulary_files):
+        raise PadtoneError(f"{prefix}it has no vocabulary file")
+    with library_errors(prefix):
         tokenizer = tokenizer_class.from_pretrained(part.path, **family.tokenizer_options)
-    except Exception as error:  # tokenizers raises plain Exception for a damaged file
-        raise PadtoneError(f"Cannot load the tokenizer in {part.path}: {' '.join(str(error).split())}") from error
     if tokenizer.padding_side != "right" or tokenizer.truncation_side != "right":
         raise PadtoneError(
             f"The tokenizer in {part.path} pads or truncates on the left, which Padtone does not support."
@@ -187,7 +189,5 @@ def _check_chat_template(tokenizer: Any, part: Part) -> None:
             f"The tokenizer lacks its chat_template.jinja, which this model wraps every prompt in. "
             f"Copy that file from the model's repository into {part.path}."
         )
-    try:
+    with library_errors(f"Cannot put a prompt in the chat_template.jinja of {part.path}: "):
         in_chat_template(tokenizer, "")
-    except Exception as error:  # a template is a program, and may raise anything
-        raise PadtoneError(f"Cannot put a prompt in the chat_template.jinja of {part.path}: {error}") from error

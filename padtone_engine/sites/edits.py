@@ -10,7 +10,7 @@ from torch import Tensor
 from padtone_engine.core.errors import PadtoneError
 from padtone_engine.core.tokens import Tokens
 from padtone_engine.models.checkpoints.fingerprint import changed_file
-from padtone_engine.models.devices import is_out_of_memory
+from padtone_engine.models.library_errors import is_out_of_memory
 from padtone_engine.sites.plugins import Edit, describe_failure
 from padtone_engine.sites.site import Hook, Place, Site
 

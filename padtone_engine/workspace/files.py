@@ -13,7 +13,10 @@ from padtone_engine.core.errors import PadtoneError
 
 def typed_path(text: str | Path) -> Path:
     """With `~` expanded. `Path.expanduser` would raise for an unknown user."""
-    return Path(os.path.expanduser(text))  # noqa: PTH111
+    try:
+        return Path(os.path.expanduser(text))  # noqa: PTH111
+    except ValueError:  # a character that no user's name can hold
+        return Path(text)
 
 
 def write_atomically(path: Path, content: bytes) -> None:

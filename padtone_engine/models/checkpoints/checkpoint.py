@@ -87,10 +87,8 @@ def open_checkpoint(model: str) -> Checkpoint:
             if not any(part.repo.hub_id for part in layout.parts):
                 raise
             return _open(find_layout(model, refresh=True))  # another program may have cached only some files
-    except KeyError as error:
-        raise PadtoneError(f"Cannot read the model {model}: its configuration lacks {error}.") from error
-    except (OSError, ValueError, TypeError) as error:
-        raise PadtoneError(f"Cannot read the model {model}: {getattr(error, 'strerror', None) or error}.") from error
+    except OSError as error:
+        raise PadtoneError(f"Cannot read the model {model}: {error.strerror or error}.") from error
 
 
 def tokenize(model: str, prompt: str, length: Length = None) -> Tokens:

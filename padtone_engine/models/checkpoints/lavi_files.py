@@ -10,6 +10,9 @@ from diffusers.models.attention import FeedForward
 from peft import LoraConfig, inject_adapter_in_model
 from torch import Tensor, nn
 
+from padtone_engine.core.errors import PadtoneError
+from padtone_engine.models.library_errors import library_errors
+
 
 class TextAdapter(ModelMixin, ConfigMixin):  # type: ignore[misc]
     """The names are those in the published weights."""
@@ -26,7 +29,10 @@ class TextAdapter(ModelMixin, ConfigMixin):  # type: ignore[misc]
 
 def add_nameless_lora(network: nn.Module, path: Path, name: str, owners: set[str]) -> None:
     """The file has an up and then a down matrix for each layer inside an owner, in the order of registration."""
-    tensors = torch.load(path, map_location="cpu", weights_only=True)
+    with library_errors():
+        tensors = torch.load(path, map_location="cpu", weights_only=True)
+    if not isinstance(tensors, list | tuple) or not all(_is_matrix(tensor) for tensor in tensors):
+        raise PadtoneError(f"{path.name} is not a list of matrices.")
     layers = [
         layer_name
         for owner_name, owner in network.named_modules()
@@ -35,11 +41,16 @@ def add_nameless_lora(network: nn.Module, path: Path, name: str, owners: set[str
         if isinstance(layer, nn.Linear | nn.Conv2d)
     ]
     if len(tensors) != 2 * len(layers):
-        raise ValueError(f"{path.name} has {len(tensors)} tensors, and this model takes {2 * len(layers)}.")
+        raise PadtoneError(f"{path.name} has {len(tensors)} tensors, and this model takes {2 * len(layers)}.")
     rank = len(tensors[1])
     inject_adapter_in_model(LoraConfig(r=rank, lora_alpha=rank, target_modules=layers), network, name)
     for layer_name, up, down in zip(layers, tensors[::2], tensors[1::2], strict=True):
         layer: Any = network.get_submodule(layer_name)
         for matrix, tensor in ((layer.lora_B[name], up), (layer.lora_A[name], down)):
-            matrix.load_state_dict({"weight": tensor})
+            with library_errors():  # it compares the shapes
+                matrix.load_state_dict({"weight": tensor})
     network.eval()
+
+
+def _is_matrix(value: object) -> bool:
+    return isinstance(value, Tensor) and value.ndim >= 2 and value.numel() > 0

@@ -1,6 +1,5 @@
 """From a model's name to where each of its components is."""
 
-import json
 import re
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
@@ -12,6 +11,7 @@ from padtone_engine.core.errors import NoBaseError, PadtoneError
 from padtone_engine.core.resources import RESOURCES
 from padtone_engine.models.adapter import Adapter
 from padtone_engine.models.checkpoints import single_file
+from padtone_engine.models.checkpoints.config import AbsentConfig, Config
 from padtone_engine.models.checkpoints.hub import HUB_ID, Repo, open_hub_repo
 from padtone_engine.models.checkpoints.parts import Part
 from padtone_engine.models.families import FAMILIES
@@ -47,9 +47,9 @@ class Layout:
     def config(self, name: str) -> dict[str, Any]:
         """A component's configuration: the index's for "", and nothing for one that the model lacks."""
         if not name:
-            return _read_json(self.pipeline.root / INDEX)
+            return Config(self.pipeline.root / INDEX)
         part = self.part(name)
-        return _read_json(part.config_path) if part else {}
+        return Config(part.config_path, is_unet=name == "unet") if part else AbsentConfig(self.name, name)
 
 
 def find_layout(model: str, *, refresh: bool = False) -> Layout:
@@ -96,17 +96,23 @@ def _from_source(source: str, bases: list[str], refresh: bool) -> Layout:
 def _pipeline(name: str, repo: Repo) -> Layout:
     if not (repo.root / INDEX).exists():
         raise PadtoneError(f"{name} is not a diffusers pipeline: it has no {INDEX}.")
-    index = _read_json(repo.root / INDEX)
+    index = Config(repo.root / INDEX)
     family = next((family for family in FAMILIES if family.pipeline_class == index["_class_name"]), None)
     if family is None:
         supported = ", ".join(family.pipeline_class for family in FAMILIES)
         raise PadtoneError(f"{name} is a {index['_class_name']}. Padtone supports: {supported}.")
     parts = []
     for part, source in index.items():
-        if isinstance(source, list) and not part.startswith("_") and source[0] and part != "image_encoder":
-            if source[0] not in _LIBRARIES:
-                raise PadtoneError(f"{name} needs its own code for {part}, and Padtone runs no checkpoint's code.")
-            parts.append(Part(part, repo, part, _LIBRARIES[source[0]], source[1]))
+        if not isinstance(source, list) or part.startswith("_") or part == "image_encoder":
+            continue
+        if not source or not source[0]:  # left out
+            continue
+        if len(source) != 2 or not all(word and isinstance(word, str) for word in source):
+            raise PadtoneError(f"Cannot read {repo.root / INDEX}: {part!r} must name a library and a class.")
+        library, class_name = source
+        if library not in _LIBRARIES:
+            raise PadtoneError(f"{name} needs its own code for {part}, and Padtone runs no checkpoint's code.")
+        parts.append(Part(part, repo, part, _LIBRARIES[library], class_name))
     return Layout(name, family, repo, tuple(parts))
 
 
@@ -124,7 +130,7 @@ def _single_file(path: Path, bases: list[str], refresh: bool) -> Layout:
         ) from error
     if base.file or not base.family.loads_single_files:
         raise NoBaseError(f"{base.name} cannot be the base of a single file.")
-    held = single_file.tensors_of_networks(path, shapes, {part.name: part.class_name for part in base.parts})
+    in_file = single_file.tensors_of_networks(path, shapes, {part.name: part.class_name for part in base.parts})
     # As in diffusers, a single file does not borrow its base's safety checker.
     parts = (part for part in base.parts if part.name not in ("safety_checker", "feature_extractor"))
     if "ztsnr" in shapes:  # SD1's own scheduler cannot reach zero SNR
@@ -134,7 +140,7 @@ def _single_file(path: Path, bases: list[str], refresh: bool) -> Layout:
     return replace(
         base,
         name=f"{path}@{base.name}",
-        parts=tuple(replace(part, tensors_in_file=tuple(held.get(part.name, {}).items())) for part in parts),
+        parts=tuple(replace(part, tensors_in_file=tuple(in_file.get(part.name, {}).items())) for part in parts),
         file=path,
         scheduler_changes=single_file.scheduler_changes(shapes),
     )
@@ -145,7 +151,7 @@ def _bridge(name: str, repo: Repo, folder: str, bases: list[str], refresh: bool)
     adapter = Part(
         "adapter", repo, f"{folder}/adapter".lstrip("/"), "padtone_engine.models.checkpoints.lavi_files", "TextAdapter"
     )
-    widths = _read_json(adapter.path / "config.json")
+    widths = Config(adapter.path / "config.json")
     if len(bases) not in (0, 2) or not (bases or widths["in_dim"] in LaviBridge.text_models):
         raise PadtoneError(f"Name the two models that {name} bridges, as in FOLDER@LANGUAGE_MODEL@STABLE_DIFFUSION.")
     text_name, image_name = bases or (LaviBridge.text_models[widths["in_dim"]], LaviBridge.image_model)
@@ -153,7 +159,7 @@ def _bridge(name: str, repo: Repo, folder: str, bases: list[str], refresh: bool)
         text_name, text = str(path.resolve()), Repo(path.resolve())
     else:
         text = open_hub_repo(text_name, "config.json", _TEXT_MODEL_FILES, refresh=refresh)
-    image, config = find_layout(image_name, refresh=refresh), _read_json(text.root / "config.json")
+    image, config = find_layout(image_name, refresh=refresh), Config(text.root / "config.json")
     joins = (config.get("d_model", config.get("hidden_size")), image.config("unet").get("cross_attention_dim"))
     if config["model_type"] not in BRIDGES or image.file or joins != (widths["in_dim"], widths["out_dim"]):
         raise PadtoneError(
@@ -168,10 +174,3 @@ def _bridge(name: str, repo: Repo, folder: str, bases: list[str], refresh: bool)
         Part("loras", repo, folder, own_files=LaviBridge.lora_files),
     )
     return Layout(f"{name}@{text_name}@{image.name}" if bases else name, family, image.pipeline, parts)
-
-
-def _read_json(path: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except (OSError, ValueError, TypeError) as error:
-        raise PadtoneError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error

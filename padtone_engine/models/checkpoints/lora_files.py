@@ -18,8 +18,10 @@ from torch import Tensor
 
 from padtone_engine.core.errors import PadtoneError
 from padtone_engine.core.options import parse_lora
+from padtone_engine.models.checkpoints.config import Config
 from padtone_engine.models.checkpoints.fingerprint import FileStamp, digest, stamp
 from padtone_engine.models.checkpoints.single_file import read_shapes
+from padtone_engine.models.library_errors import library_errors
 from padtone_engine.workspace.files import typed_path
 from padtone_engine.workspace.misread import lora_was_misread, peft_scales_file, stored_alphas
 
@@ -76,6 +78,10 @@ class LoraFile:
         layers = {}
         for name, keys in _sorted_into_layers(self.path, tensors).items():
             own = {role: tensors[key] for role, key in keys.items()}
+            if not all(own[role].ndim and own[role].numel() for role in ("down", "up")):
+                raise PadtoneError(f"{name:.120} in {self.path.name} has an empty matrix.")
+            if "alpha" in own and own["alpha"].numel() != 1:
+                raise PadtoneError(f"the alpha of {name:.120} in {self.path.name} is not one number.")
             alpha = own["alpha"].item() if "alpha" in own else _peft_alpha(configs, name, len(own["down"]))
             layers[name] = LoraLayer(own["down"], own["up"], alpha, own.get("bias"), own.get("magnitude"))
         return layers
@@ -83,11 +89,11 @@ class LoraFile:
     def _peft_configs(self) -> dict[str, dict[str, Any]]:
         """By the start of the names of the layers that each is for."""
         if self.peft_config:
-            return {"base_model.model.": json.loads(self.peft_config.path.read_bytes())}
+            return {"base_model.model.": Config(self.peft_config.path)}
         configs = defaultdict[str, dict[str, Any]](dict)
         if self.path.suffix == ".safetensors":
-            with safe_open(self.path, "pt") as file:
-                saved = json.loads((file.metadata() or {}).get("lora_adapter_metadata", "{}"))
+            with library_errors(f"the metadata of {self.path.name} is damaged: "), safe_open(self.path, "pt") as file:
+                saved = dict(json.loads((file.metadata() or {}).get("lora_adapter_metadata", "{}")))
             for key, value in saved.items():  # diffusers names them like `transformer.lora_alpha`
                 setting = key.rpartition(".")[2]
                 configs[key.removesuffix(setting)][setting] = value
@@ -101,10 +107,13 @@ def find_lora(text: str) -> tuple[LoraFile, float]:
         files = list(path.glob("*.safetensors")) if path.is_dir() else [path]
         if len(files) != 1:
             raise PadtoneError(f"The folder {name} does not hold exactly one .safetensors file. Name the LoRA's.")
-        config = peft_scales_file(files[0])
+        try:
+            config = peft_scales_file(files[0])
+        except (ValueError, TypeError) as error:
+            raise PadtoneError(f"Cannot read the adapter_config.json of the LoRA {name}: {error}.") from error
         return LoraFile(stamp(files[0]), stamp(config) if config else None), scale
-    except (ValueError, TypeError) as error:
-        raise PadtoneError(f"Cannot read the adapter_config.json of the LoRA {name}: {error}.") from error
+    except ValueError as error:  # a character that no path can hold
+        raise PadtoneError(f"Cannot read the LoRA {name}: {error}.") from error
     except OSError as error:
         raise PadtoneError(f"Cannot read the LoRA {name}: {error.strerror}.") from error
 
@@ -128,11 +137,16 @@ def _digest(lora: LoraFile) -> str:
 
 def _tensors(path: Path) -> dict[str, Tensor]:
     if path.suffix == ".safetensors":
-        return dict(load_file(path))
+        with library_errors():
+            return dict(load_file(path))
+    problem = f"Cannot load the LoRA {path.name}: it is not a file of tensors alone."
     try:
-        return dict(torch.load(path, "cpu", weights_only=True))
+        tensors = dict(torch.load(path, "cpu", weights_only=True))
     except Exception as error:  # a damaged pickle may raise anything
-        raise PadtoneError(f"Cannot load the LoRA {path.name}: it is not a file of tensors alone.") from error
+        raise PadtoneError(problem) from error
+    if not all(isinstance(key, str) and isinstance(value, Tensor) for key, value in tensors.items()):
+        raise PadtoneError(problem)
+    return tensors
 
 
 def _sorted_into_layers(path: Path, keys: Collection[str]) -> dict[str, dict[str, str]]:
@@ -160,6 +174,15 @@ def _peft_alpha(configs: dict[str, dict[str, Any]], name: str, rank: int) -> flo
         return rank
     config, layer = configs[start], name.removeprefix(start)
     patterns = config.get("alpha_pattern") or {}
+    if not isinstance(patterns, dict):
+        raise PadtoneError("its alpha_pattern is not a table of layers and alphas.")
     matching = (alpha for pattern, alpha in patterns.items() if re.fullmatch(rf"(.*\.)?({pattern})", layer))
-    alpha = next(matching, config.get("lora_alpha", rank))
-    return float(alpha * math.sqrt(rank) if config.get("use_rslora") else alpha)
+    try:
+        written = next(matching, config.get("lora_alpha", rank))
+    except re.error as error:
+        raise PadtoneError(f"its alpha_pattern has a key that is no regular expression: {error}.") from error
+    try:
+        alpha = float(written)
+    except (ValueError, TypeError) as error:
+        raise PadtoneError(f"the alpha of {name:.120} is {written!r:.80}, which is not a number.") from error
+    return alpha * math.sqrt(rank) if config.get("use_rslora") else alpha

@@ -10,6 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from padtone_engine.core.errors import PadtoneError
+
 # From an original layer to diffusers' layers, whose rows it holds in this order. `#` is a block's number.
 # FLUX.1 and FLUX.2 share a table, and a network takes the entries whose layers it has.
 _QKV, _ADDED_QKV = "attn.to_q attn.to_k attn.to_v", "attn.add_q_proj attn.add_k_proj attn.add_v_proj"
@@ -133,7 +135,7 @@ _VAE_PIECES = {
 }
 
 
-class Names:
+class LayerNames:
     """A network's layers, by diffusers' names and by the original ones."""
 
     def __init__(self, network: nn.Module) -> None:
@@ -149,11 +151,12 @@ class Names:
     def split(self, original: str, rows: Tensor) -> dict[str, Tensor]:
         """An original layer's weight, bias or LoRA up matrix, as that of each of diffusers' layers."""
         names = self.originals[original]
+        sizes = [len(self.layers[name].weight) for name in names]
+        outputs = len(rows) if rows.ndim else 0
+        if outputs != sum(sizes):
+            raise PadtoneError(f"its {original} has {outputs} outputs, and the model's has {sum(sizes)}.")
         if type(self._network.get_submodule(names[0].rpartition(".")[0])).__name__ == "AdaLayerNormContinuous":
             rows = torch.cat(rows.chunk(2)[::-1])  # the originals have the shift first, and diffusers the scale
-        sizes = [len(self.layers[name].weight) for name in names]
-        if len(rows) != sum(sizes):
-            raise ValueError(f"its {original} has {len(rows)} outputs, and the model's has {sum(sizes)}.")
         return dict(zip(names, rows.split(sizes), strict=True))
 
     def _originals(self) -> Iterator[tuple[str, list[str]]]:

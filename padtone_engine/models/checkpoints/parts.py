@@ -77,8 +77,8 @@ class Part:
         """The small files come first, so that weights are never there without them."""
         folder = PurePosixPath(self.subfolder)
         remote = {path.name: file for file in listing if (path := PurePosixPath(file.path)).parent == folder}
-        wanted = [name for name in self.files(remote) if name.endswith(_SMALL_SUFFIXES) or not self.has_weights]
-        missing = (remote[name] for name in wanted if not (self.path / name).exists())
+        needed = [name for name in self.files(remote) if name.endswith(_SMALL_SUFFIXES) or not self.has_weights]
+        missing = (remote[name] for name in needed if not (self.path / name).exists())
         return sorted(missing, key=lambda file: not file.path.endswith(_SMALL_SUFFIXES))
 
     def _on_disk(self) -> list[str]:

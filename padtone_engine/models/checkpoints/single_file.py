@@ -25,6 +25,8 @@ def read_shapes(path: Path) -> Shapes:
     try:
         with safe_open(path, "numpy") as file:
             return {name: file.get_slice(name).get_shape() for name in file.keys()}  # noqa: SIM118
+    except UnicodeError as error:
+        raise PadtoneError(f"Cannot read {path}: its path is not valid UTF-8.") from error
     except SafetensorError as error:
         raise PadtoneError(f"{path} is not a whole .safetensors file: {error}.") from error
 
@@ -78,17 +80,17 @@ def tensors_of_networks(path: Path, shapes: Shapes, parts: dict[str, str]) -> di
     def under(prefix: re.Pattern[str]) -> dict[str, str]:
         return {key[match.end() :]: key for key in shapes if (match := prefix.match(key))}
 
-    held = {}
+    in_file = {}
     for name, class_name in parts.items():
         if name in ("unet", "transformer"):
-            held[name] = _denoiser_tensors(path, shapes)
+            in_file[name] = _denoiser_tensors(path, shapes)
         elif name == "vae":
-            held[name] = under(_VAE)
+            in_file[name] = under(_VAE)
         elif name.startswith("text_encoder") and class_name.startswith("CLIP"):
-            held[name] = under(_FIRST_CLIP if name == "text_encoder" else _SECOND_CLIP)
+            in_file[name] = under(_FIRST_CLIP if name == "text_encoder" else _SECOND_CLIP)
         elif name.startswith("text_encoder"):
-            held[name] = under(_T5 if class_name.startswith("T5") else _QWEN)
-    return held
+            in_file[name] = under(_T5 if class_name.startswith("T5") else _QWEN)
+    return in_file
 
 
 def _denoiser_tensors(path: Path, shapes: Shapes) -> dict[str, str]:
