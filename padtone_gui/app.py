@@ -52,6 +52,7 @@ def main() -> None:
 
     from padtone_engine.core.log import start_log
     from padtone_engine.core.resources import PACKAGING
+    from padtone_gui.shell.bugs import BugReporter
     from padtone_gui.shell.window import Window
 
     start_log()
@@ -60,6 +61,7 @@ def main() -> None:
 
     gc.disable()
     window = Window(arguments.workspace, QSettings())
+    BugReporter(window.controller).install()
     _collector = collect_on_this_thread()
     signal.signal(signal.SIGINT, lambda *_: window.close())
     window.show()

@@ -8,10 +8,12 @@ from PySide6.QtCore import QObject, Signal
 from padtone_engine.core.attention import MAX_DETAIL_BYTES, Attention, Flow, Focus
 from padtone_engine.core.result import Result
 from padtone_engine.core.tokens import Selection
+from padtone_engine.jobs.client import Priority
+from padtone_engine.jobs.generating import CaptureAttention
+from padtone_engine.jobs.replies import AttentionMaps
+from padtone_engine.jobs.stored import ReadAttention
 from padtone_engine.statistics.attention import AttentionView, Scale
-from padtone_gui.engine import questions
-from padtone_gui.engine.job_handle import ATTENTION, JobHandle
-from padtone_gui.engine.messages import Attend
+from padtone_gui.engine.job_handle import JobHandle
 from padtone_gui.experiment.controller import Controller
 
 _KEPT_BYTES = 2 * MAX_DETAIL_BYTES
@@ -46,13 +48,10 @@ class AttentionLink(QObject):
         self._problems: dict[tuple[str, Focus], str] = {}
         self._not_stored: set[str] = set()
         self._asked: tuple[str, Focus] | None = None
-        self._reading, self._making = (
-            JobHandle(controller.analyst, self),
-            JobHandle(controller.generator, self, ATTENTION),
-        )
-        for handle in (self._reading, self._making):
-            handle.answered.connect(self._accept)
-            handle.failed.connect(self._fail)
+        self._reading = JobHandle(controller.analyst, self, self._accept)
+        self._making = JobHandle(controller.generator, self, self._accept, Priority.ATTENTION)
+        self._reading.failed.connect(self._fail)
+        self._making.failed.connect(self._fail)
 
     def look(self, **changes: object) -> None:
         if all(
@@ -146,14 +145,14 @@ class AttentionLink(QObject):
                 (result, focus), key = missing[0], need[0]
                 if focus == Focus() and key not in self._not_stored:
                     self._asked = need
-                    self._reading.ask(questions.stored_attention, workspace, key)
+                    self._reading.start(ReadAttention(workspace, key))
                 elif looking.is_wanted or (self._controller.live and self._controller.board.has(result.options)):
                     self._asked = need
-                    self._making.start(Attend(workspace, ((result.options, key),), focus))
+                    self._making.start(CaptureAttention(workspace, ((result.options, key),), focus))
         self.changed.emit()
 
-    def _accept(self, answer: tuple[str, Attention | None]) -> None:
-        key, attention = answer
+    def _accept(self, maps: AttentionMaps) -> None:
+        key, attention = maps.key, maps.attention
         self._asked = None
         if attention is None:
             self._not_stored = {key}.union(

@@ -7,25 +7,26 @@ from PySide6.QtWidgets import QHBoxLayout, QVBoxLayout, QWidget
 
 from padtone_engine.core.errors import PadtoneError
 from padtone_engine.core.options import Options
-from padtone_engine.core.result import Result
 from padtone_engine.export.grid import Grid
 from padtone_engine.export.of_audit import audit_bars, audit_table
+from padtone_engine.jobs.client import Priority
+from padtone_engine.jobs.exporting import DrawFigure
+from padtone_engine.jobs.generating import RunAudit
+from padtone_engine.jobs.replies import Drawn, StoredAudit
+from padtone_engine.jobs.stored import ReadAudit
 from padtone_engine.planning.audit import LOOKS, audit_name, audit_study
 from padtone_engine.planning.study_files import with_paths_from
 from padtone_engine.statistics.audit import Audit
-from padtone_engine.workspace.ledger import StudyRecord
 from padtone_gui.charts.plots import PlotCanvas
 from padtone_gui.charts.table import TableView
-from padtone_gui.common.progress import JobBar
 from padtone_gui.common.widgets import Line, button, in_a_row, label, spaced
-from padtone_gui.engine import questions
-from padtone_gui.engine.job_handle import SHORT_STUDY, JobHandle
-from padtone_gui.engine.messages import RunAudit
+from padtone_gui.engine.job_bar import JobBar
+from padtone_gui.engine.job_handle import JobHandle
 from padtone_gui.experiment.controller import Controller
 from padtone_gui.experiment.prompt_set import PromptSetPicker
+from padtone_gui.experiment.scoring import Scoring
 from padtone_gui.export.exporter import Exporter
 from padtone_gui.export.preview import Preview
-from padtone_gui.images.scoring import Scoring
 
 _EMPTY = (
     "The audit runs a short study of this model and says which of the paper's cases holds: the pads are ignored, "
@@ -39,12 +40,10 @@ class AuditTab(QWidget):
         self._controller, self._scoring, self._exporter = controller, scoring, exporter
         self.audit: Audit | None = None
         self._asked: object = None
-        self._stored: tuple[Audit, list[list[Result]], StudyRecord] | None = None
-        self.running, self._reading, self._drawing = (
-            JobHandle(controller.generator, self, SHORT_STUDY),
-            JobHandle(controller.analyst, self),
-            JobHandle(controller.analyst, self),
-        )
+        self._stored: StoredAudit | None = None
+        self.running = JobHandle(controller.generator, self, self._read_new_audit, Priority.SHORT_STUDY)
+        self._reading = JobHandle(controller.analyst, self, self._show)
+        self._drawing = JobHandle(controller.analyst, self, self._show_examples)
         self.job = JobBar(self.running, "Audit this model", "It stops as soon as the data decide", self.run)
         self.job.say(f"{6 * LOOKS[0]} to {16 * LOOKS[-1]:,} images")
         self.conclusion, self.note, self._reading_out = label(wrap=True), label(style="muted", wrap=True), Line("muted")
@@ -90,9 +89,6 @@ class AuditTab(QWidget):
         layout.addWidget(self.note)
         layout.addStretch(1)
 
-        self.running.answered.connect(lambda _: self._read(again=True))
-        self._reading.answered.connect(self._show)
-        self._drawing.answered.connect(lambda drawn: self.examples.show_png(drawn.png))
         controller.changed.connect(self._read)
         controller.board_changed.connect(self._drop_outdated)
         controller.workspace_changed.connect(self.running.cancel)
@@ -111,7 +107,7 @@ class AuditTab(QWidget):
         self._read(again=True)
 
     def _drop_outdated(self) -> None:
-        if self._stored and self._controller.board.has_other_weights(self._stored[2].variants[0].weights):
+        if self._stored and self._controller.board.has_other_weights(self._stored.record.variants[0].weights):
             self._show(None)
 
     def _options(self) -> Options | None:
@@ -120,6 +116,9 @@ class AuditTab(QWidget):
         except PadtoneError:
             return None
 
+    def _read_new_audit(self, _audit: Audit) -> None:
+        self._read(again=True)
+
     def _read(self, *, again: bool = False) -> None:
         options, workspace = self._options(), self._controller.workspace
         asked = options, workspace, self._controller.experiment.scorer
@@ -127,29 +126,33 @@ class AuditTab(QWidget):
             if asked != self._asked:
                 self._show(None)
             self._asked = asked
-            self._reading.ask(questions.stored_audit, workspace, audit_name(options))
+            self._reading.start(ReadAudit(workspace, audit_name(options)))
 
-    def _show(self, stored: tuple[Audit, list[list[Result]], StudyRecord] | None) -> None:
+    def _show(self, stored: StoredAudit | None) -> None:
         """Only an audit of these very settings."""
         options = self._options()
         if stored and options:
             settings = with_paths_from(audit_study(options, None, self._controller.experiment.scorer, 1), Path.cwd())
-            record = stored[2]
+            record = stored.record
             is_outdated = self._controller.board.has_other_weights(record.variants[0].weights)
             if is_outdated or (record.study.variants, record.study.scorer) != (settings.variants, settings.scorer):
                 stored = None
         self._stored = stored
-        self.audit = stored[0] if stored else None
+        self.audit = stored.audit if stored else None
         for part in (*self._exports, self._results, self.conclusion):
             part.setVisible(stored is not None)
         self.note.setText(_EMPTY)
         if stored:
-            table = audit_table(stored[0])
+            table = audit_table(stored.audit)
             self.conclusion.setText(table.title)
             self.note.setText(table.note)
             self.table.show_table(table)
-            self.bars.show_chart(audit_bars(stored[0]))
+            self.bars.show_chart(audit_bars(stored.audit))
             self.bars.read_out.emit("")
             self.examples.show_png(b"")
-            if stored[1]:
-                self._drawing.ask(questions.drawn, self._controller.workspace, Grid(stored[1], width="two-column"), "")
+            if stored.examples:
+                grid = Grid(stored.examples, width="two-column")
+                self._drawing.start(DrawFigure(self._controller.workspace, grid, ""))
+
+    def _show_examples(self, drawn: Drawn) -> None:
+        self.examples.show_png(drawn.png)

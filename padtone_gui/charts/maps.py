@@ -45,7 +45,7 @@ class MapsCanvas(Canvas):
         layout = len(chart.panels), shape, chart.x_ticks, chart.y_ticks, self.size(), theme_of(self)
         if layout != self._laid_out:
             self._laid_out = layout
-            self._lay_out(chart, _NAME_PIXELS * has_names)
+            self._lay_out(chart, _NAME_PIXELS if has_names else 0)
         font = QFont(self.font())
         font.setPointSizeF(0.85 * font.pointSizeF())
         names = fitted(tuple(panel.name for panel in chart.panels), font, self._panel_pixels) if has_names else []
@@ -86,10 +86,8 @@ class MapsCanvas(Canvas):
                 place = (
                     ", ".join(f"{name} {ticks[at]}" for name, ticks, at in axes if ticks) or f"patch {column}, {row}"
                 )
-                self.read_out.emit(
-                    f"{'no value' if np.isnan(value) else f'{value:.3g}'} at {place}"
-                    + f", {panel.name}" * bool(panel.name)
-                )
+                reading = f"no value at {place}" if np.isnan(value) else f"{value:.3g} at {place}"
+                self.read_out.emit(f"{reading}, {panel.name}" if panel.name else reading)
                 if clicked:
                     self.cell_clicked.emit(index, row, column)
                 return
@@ -98,8 +96,8 @@ class MapsCanvas(Canvas):
     def _lay_out(self, chart: Maps, name_pixels: int) -> None:
         count, (height, width), is_heat = len(chart.panels), chart.panels[0].values.shape, bool(chart.x_ticks)
         metrics = self.fontMetrics()
-        margin = min(110, max(map(metrics.horizontalAdvance, chart.y_ticks), default=0) + 30) * bool(chart.y_ticks)
-        across, down = max(self.width() - margin, 20), max(self.height() - 42 * is_heat, 20)
+        margin = min(110, max(map(metrics.horizontalAdvance, chart.y_ticks)) + 30) if chart.y_ticks else 0
+        across, down = max(self.width() - margin, 20), max(self.height() - (42 if is_heat else 0), 20)
 
         def side(columns: int) -> float:
             return min(
@@ -157,7 +155,7 @@ class ColourBar(QWidget):
             bar, below = QRectF(0, 2, self.width(), 8), QRectF(self.rect()).adjusted(0, 11, 0, 0)
             painter.fillRect(bar, (DIVERGING if chart.low < 0 else VIRIDIS).getGradient(bar.topLeft(), bar.topRight()))
             clips = any((panel.values > chart.high * 1.0001).any() for panel in chart.panels)
-            ends = f"{chart.low:.3g}", f"{'≥ ' * clips}{chart.high:.3g}"
+            ends = f"{chart.low:.3g}", f"≥ {chart.high:.3g}" if clips else f"{chart.high:.3g}"
             room = self.width() - 2 * max(map(self.fontMetrics().horizontalAdvance, ends)) - 8
             middle = self.fontMetrics().elidedText(
                 self.reading or self.caption or chart.bar_label, Qt.TextElideMode.ElideRight, room

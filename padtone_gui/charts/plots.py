@@ -71,7 +71,10 @@ class PlotCanvas(Canvas):
         across, up = self.plot.vb.viewPixelSize()
         nearest: list[tuple[float, int, int]] = []
         for number, series in enumerate(chart.series):
-            distances = np.hypot((series.x - x) / across, (series.y - y) / up * (not isinstance(chart, Bars)))
+            rise = (series.y - y) / up
+            if isinstance(chart, Bars):  # any height picks a bar, if it has one
+                rise = np.where(np.isfinite(rise), 0.0, np.nan)
+            distances = np.hypot((series.x - x) / across, rise)
             if not np.isnan(distances).all():
                 nearest.append((float(np.nanmin(distances)), number, int(np.nanargmin(distances))))
         distance, number, index = min(nearest, default=(np.inf, 0, 0))
@@ -88,5 +91,9 @@ def _described(series: Series, index: int, x_label: str) -> str:
     interval = (
         "" if series.low is None or series.high is None else f" [{series.low[index]:.3f}, {series.high[index]:.3f}]"
     )
-    place = f", “{series.keys[index]}”" if series.keys else f", {x_label} {series.x[index]:.0f}" * bool(x_label)
+    place = ""
+    if series.keys:
+        place = f", “{series.keys[index]}”"
+    elif x_label:
+        place = f", {x_label} {series.x[index]:.0f}"
     return f"{series.name}: {series.y[index]:.3f}{interval.replace(' [nan, nan]', '')}{place}"

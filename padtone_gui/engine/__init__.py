@@ -1,1 +1,1 @@
-"""The child processes that do the window's slow work, and the thread that supervises each."""
+"""Carries the engine's jobs and replies across Qt's threads, and shows their progress."""

@@ -2,16 +2,18 @@
 
 import time
 from dataclasses import dataclass, field
+from typing import Any
 
 from padtone_engine.core.options import Options
-from padtone_engine.core.result import GENERATING, Progress
+from padtone_engine.core.result import Phase, Progress
+from padtone_engine.jobs.protocol import Job
+from padtone_engine.jobs.replies import Previewed
 from padtone_engine.wording.descriptions import duration
-from padtone_gui.engine.messages import Previewed
 
 
 @dataclass
 class Activity:
-    job: object
+    job: Job[Any, object]
     progress: Progress
     missing: set[Options] = field(default_factory=set)  # the images that it has yet to make
     preview: Previewed | None = None
@@ -27,7 +29,7 @@ class Activity:
 
     @property
     def done(self) -> float | None:
-        if self.progress.done is None or self.progress.stage != GENERATING or not self.total:
+        if self.progress.done is None or self.progress.phase is not Phase.GENERATING or not self.total:
             return self.progress.done
         return min(1.0, (self.total - len(self.missing) + self.progress.done) / max(self.total, 1))
 
@@ -41,8 +43,9 @@ class Activity:
     def text(self) -> str:
         if self.done is None:
             return f"{self.progress.stage}…"
-        is_counted = self.total and self.progress.stage == GENERATING
+        is_counted = self.total and self.progress.phase is Phase.GENERATING
         count = f"{self.total - len(self.missing)} of {self.total} images" if is_counted else f"{self.done:.0%}"
-        return f"{self.progress.stage} · {count}" + f" · about {duration(self.seconds_left)} left" * (
-            self.seconds_left >= 1
-        )
+        text = f"{self.progress.stage} · {count}"
+        if (seconds := self.seconds_left) >= 1:
+            text += f" · about {duration(seconds)} left"
+        return text

@@ -1,71 +1,77 @@
 """One panel's job on an engine thread, with only that job's events."""
 
 from collections.abc import Callable
+from typing import Generic, TypeVar
 
 from PySide6.QtCore import QObject, Signal
 
 from padtone_engine.core.result import Progress
+from padtone_engine.jobs.client import Priority
+from padtone_engine.jobs.protocol import Event, Failed, Finished, Job
 from padtone_gui.engine.activity import Activity
-from padtone_gui.engine.messages import Ask, Event, Failed, Idle
 from padtone_gui.engine.thread import EngineThread
 
-# Images for the grid have rank 0, and go ahead of all of these.
-ATTENTION, SHORT_STUDY, LONG_STUDY = 1, 2, 3
+Service = TypeVar("Service")
+Reply = TypeVar("Reply")
 
 
-class JobHandle(QObject):
-    answered = Signal(object)
+def ignore_reply(reply: object) -> None:
+    """For a job whose results are read from the workspace."""
+
+
+class JobHandle(QObject, Generic[Service, Reply]):
+    """It takes only jobs that the thread's process can run, and whose replies `on_reply` accepts."""
+
     failed = Signal(str)
-    moved = Signal()  # it started, progressed or ended
-    ended = Signal()  # by itself, well or badly
+    activity_changed = Signal()  # it started, progressed or ended
+    finished = Signal()  # by itself, well or badly
 
-    def __init__(self, thread: EngineThread, parent: QObject, rank: int = 0) -> None:
+    def __init__(
+        self,
+        thread: EngineThread[Service],
+        parent: QObject,
+        on_reply: Callable[[Reply], object],
+        priority: Priority = Priority.INTERACTIVE,
+    ) -> None:
         super().__init__(parent)
-        self._thread, self._rank, self._slot = thread, rank, object()
+        self._client, self._on_reply, self._priority, self._slot = thread.client, on_reply, priority, object()
         self.activity: Activity | None = None
-        self._next: Ask | None = None
+        self._next: Job[Service, Reply] | None = None
         thread.happened.connect(self._on_event)
 
-    @property
-    def job(self) -> object:
-        return self.activity.job if self.activity else None
-
-    def start(self, job: object) -> None:
+    def start(self, job: Job[Service, Reply]) -> None:
         """It replaces the one that is running."""
         self.activity, self._next = Activity(job, Progress("Waiting for the engine")), None
-        self._thread.submit(job, self._slot, self._rank)
-        self.moved.emit()
+        self._client.submit(job, self._slot, self._priority)
+        self.activity_changed.emit()
 
-    def ask(self, function: Callable[..., object], *arguments: object) -> None:
-        self.start(Ask(function, arguments))
-
-    def ask_again(self, function: Callable[..., object], *arguments: object) -> None:
-        """After the one that is running, so that frequent changes cannot keep every answer from arriving."""
+    def start_when_free(self, job: Job[Service, Reply]) -> None:
+        """After the one that is running, so that frequent changes cannot keep every reply from arriving."""
         if self.activity:
-            self._next = Ask(function, arguments)
+            self._next = job
         else:
-            self.ask(function, *arguments)
+            self.start(job)
 
     def cancel(self) -> None:
         if self.activity:
-            self._thread.cancel(self._slot)
+            self._client.cancel(self._slot)
             self.activity = self._next = None
-            self.moved.emit()
+            self.activity_changed.emit()
 
-    def _on_event(self, event: Event) -> None:
+    def _on_event(self, event: Event[Reply]) -> None:
         if self.activity is None or event.job is not self.activity.job:
             return
-        match event.content:
-            case Progress() as progress:
-                self.activity.update(progress)
-                self.moved.emit()
-            case Failed(message):
-                self.failed.emit(message)
-            case Idle() if self._next:
-                self.start(self._next)
-            case Idle():
-                self.activity = None
-                self.moved.emit()
-                self.ended.emit()
-            case content:
-                self.answered.emit(content)
+        content = event.content
+        if isinstance(content, Progress):
+            self.activity.update(content)
+            self.activity_changed.emit()
+        elif isinstance(content, Failed):
+            self.failed.emit(content.message)
+        elif not isinstance(content, Finished):
+            self._on_reply(content)
+        elif self._next:
+            self.start(self._next)
+        else:
+            self.activity = None
+            self.activity_changed.emit()
+            self.finished.emit()

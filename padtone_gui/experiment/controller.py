@@ -10,24 +10,17 @@ from typing import Any
 from PySide6.QtCore import QObject, Signal
 
 from padtone_engine.core.errors import PadtoneError
-from padtone_engine.core.result import GENERATING, Progress
+from padtone_engine.core.result import Progress
+from padtone_engine.jobs.generating import CheckModel, Generate
+from padtone_engine.jobs.protocol import Event, Failed, Finished
+from padtone_engine.jobs.reading import Describe
+from padtone_engine.jobs.replies import Described, Generated, LacksBase, Previewed
+from padtone_engine.jobs.services.start import start_analyst, start_generator, start_reader, start_scorer
 from padtone_engine.wording.row_ranges import Cover, RowRange, covers_in
 from padtone_gui.engine.activity import Activity
-from padtone_gui.engine.messages import (
-    Check,
-    Describe,
-    Described,
-    Event,
-    Failed,
-    Generate,
-    Generated,
-    Idle,
-    LacksBase,
-    Previewed,
-)
-from padtone_gui.engine.services import start_analyst, start_generator, start_reader, start_scorer
 from padtone_gui.engine.thread import EngineThread
 from padtone_gui.experiment.board import Board
+from padtone_gui.experiment.plugins import Plugins
 from padtone_gui.experiment.remarks import cleared_remark
 from padtone_gui.experiment.state import Experiment
 from padtone_gui.experiment.timeline import Timeline
@@ -65,10 +58,18 @@ class Controller(QObject):
         self.is_described = False
         self.reader, self.generator = EngineThread(start_reader), EngineThread(start_generator)
         self.scorer, self.analyst = EngineThread(start_scorer, eager=False), EngineThread(start_analyst, eager=False)
-        self.attends = False  # attention is on show, so every image needs it
+        self.wants_attention = False  # attention is on show, so every image needs it
         self.remark = ""  # what changed besides what the user asked for
         self.reader.happened.connect(self._on_reader_event)
         self.generator.happened.connect(self._on_generator_event)
+        for thread in (self.reader, self.generator):
+            thread.crashed.connect(self._offer_retry)
+        for other in (self.scorer, self.analyst):
+            other.crashed.connect(self.show_problem)
+        self.plugins = Plugins(self.generator, self)
+        self.plugins.changed.connect(self.changed)
+        self.plugins.loaded.connect(self._use_new_plugin)
+        self.plugins.failed.connect(self.show_problem)
         self._asked: Describe | None = None
         self._notice: Notice | None = None
         self._run_wanted = live
@@ -94,6 +95,11 @@ class Controller(QObject):
     def covers(self) -> dict[RowRange, Cover]:
         """What the rows that the grid's columns give by number hold in this prompt."""
         return covers_in(self.experiment.conditions, self.described.tokens) if self.described else {}
+
+    @property
+    def edits(self) -> tuple[str, ...]:
+        """The names of the loaded plug-ins' edits."""
+        return self.plugins.edits
 
     def start(self) -> None:
         for thread in self._threads:
@@ -134,7 +140,7 @@ class Controller(QObject):
         try:
             self.become(step(self.experiment))
         except PadtoneError as error:
-            self.notify(Notice(str(error)))
+            self.show_problem(str(error))
 
     def pin(self) -> None:
         self.apply(Experiment.with_pin)
@@ -159,14 +165,14 @@ class Controller(QObject):
             self._asked = None  # the model may have been put right on disk
         self._refresh(run=True)
 
-    def check_model(self) -> Check | None:
+    def check_model(self) -> CheckModel | None:
         """Starts the job, unless the notice on show says why it cannot run."""
         if not self.is_ready:
             return None
-        self.generator.cancel(Generate)
-        job = Check(self.experiment.full_options(self.experiment.seeds[0]))
+        self.generator.client.cancel(Generate)
+        job = CheckModel(self.experiment.full_options(self.experiment.seeds[0]))
         self.activity = Activity(job, Progress("Starting the check"))
-        self.generator.submit(job)
+        self.generator.client.submit(job)
         self.activity_changed.emit()
         return job
 
@@ -179,12 +185,12 @@ class Controller(QObject):
         os.environ[_OFFLINE] = str(int(offline))
         self.cancel()
         for thread in self._threads:
-            thread.restart()
+            thread.client.restart()
         self._asked = None
         self._refresh(run=self.live)
 
     def cancel(self) -> None:
-        self.generator.cancel(Generate)
+        self.generator.client.cancel(Generate)
         self._stop_check()
         self._run_wanted, self.activity = False, None
         if self._needs_download:
@@ -200,12 +206,15 @@ class Controller(QObject):
             logging.getLogger(__name__).info("Notice: %s", notice.message)
         self.notice_changed.emit()
 
+    def show_problem(self, message: str) -> None:
+        self.notify(Notice(message))
+
     def dismiss(self) -> None:
         self.remark = ""
         self.notify(None)
 
     @property
-    def _threads(self) -> tuple[EngineThread, ...]:
+    def _threads(self) -> tuple[EngineThread[Any], ...]:
         return self.reader, self.generator, self.scorer, self.analyst
 
     @property
@@ -216,9 +225,16 @@ class Controller(QObject):
     def _awaits_consent(self) -> bool:
         return self._needs_download and self.experiment.model not in self._may_download
 
+    def _offer_retry(self, message: str) -> None:
+        self.notify(Notice(message, "Try again", self.generate))
+
+    def _use_new_plugin(self, remark: str) -> None:
+        self.remark = remark
+        self._refresh(run=self.live)
+
     def _stop_check(self) -> None:
-        if self.activity and isinstance(self.activity.job, Check):
-            self.generator.cancel(Check)
+        if self.activity and isinstance(self.activity.job, CheckModel):
+            self.generator.client.cancel(CheckModel)
             self.check_stopped.emit()
 
     def _download(self) -> None:
@@ -230,14 +246,14 @@ class Controller(QObject):
         swaps = tuple(
             swap for swap in (*(part.swap for part in experiment.earlier), experiment.swap) if swap is not None
         )
-        ask = Describe(experiment.model, experiment.prompt, experiment.length, swaps)
-        if ask != self._asked:
-            if self._asked and ask.model != self._asked.model:
+        job = Describe(experiment.model, experiment.prompt, experiment.length, swaps)
+        if job != self._asked:
+            if self._asked and job.model != self._asked.model:
                 self.described = None
-                self.reader.cancel(Describe)
+                self.reader.client.cancel(Describe)
                 self.cancel()
-            self._asked, self.is_described, self._notice = ask, False, None
-            self.reader.submit(ask)
+            self._asked, self.is_described, self._notice = job, False, None
+            self.reader.client.submit(job)
         elif self.is_described and run:
             self._notice = None
         self._run_wanted |= run
@@ -250,7 +266,7 @@ class Controller(QObject):
 
     def _submit(self) -> None:
         # Cells that have an image are asked for again, last, in case the model's files have changed.
-        job = Generate(self.workspace, tuple(self.board.wanted()), self.attends)
+        job = Generate(self.workspace, tuple(self.board.wanted()), self.wants_attention)
         missing = self.board.missing()
         self._run_wanted = False
         running = self.activity
@@ -261,13 +277,11 @@ class Controller(QObject):
         self.activity = Activity(
             job, self.activity.progress if self.activity else Progress("Starting the engine"), missing
         )
-        self.generator.submit(job)
+        self.generator.client.submit(job)
         self.activity_changed.emit()
 
-    def _on_reader_event(self, event: Event) -> None:
+    def _on_reader_event(self, event: Event[object]) -> None:
         match event.content:
-            case Failed(message, fatal=True):
-                self.notify(Notice(message, "Try again", self.generate))
             case Failed(message) if event.job is self._asked:
                 self.described = None
                 self._notice = Notice(message, "Try again", self.generate)
@@ -280,11 +294,11 @@ class Controller(QObject):
                 self.described, self.is_described = event.content, True
                 self._refresh()
 
-    def _on_generator_event(self, event: Event) -> None:
+    def _on_generator_event(self, event: Event[object]) -> None:
         activity = self.activity if self.activity and event.job is self.activity.job else None
         match event.content:
-            case Failed(message, fatal) if fatal or activity:
-                self.notify(Notice(message, "Try again", self.generate))
+            case Failed(message) if activity:
+                self._offer_retry(message)
             case Generated(cell, outcome):
                 self.board.accept(cell, outcome)
                 if self.described and self._needs_download and cell.model == self.experiment.model:
@@ -293,13 +307,13 @@ class Controller(QObject):
                     outdated = (self.board.missing() & set(event.job.cells)) - activity.missing
                     activity.total += len(outdated)
                     activity.missing = (activity.missing - {cell}) | outdated
-                    activity.update(Progress(GENERATING, 0.0))
+                    activity.update(Progress.generating(0.0))
                 self.board_changed.emit()
             case Previewed() as preview if activity:
                 activity.preview = preview
                 self.board_changed.emit()
             case Progress() as progress if activity:
                 activity.update(progress)
-            case Idle() if activity:
+            case Finished() if activity:
                 self.activity = None
         self.activity_changed.emit()

@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Literal
 
-from padtone_engine.prompts.sets import PROMPT_SETS, file_notes
+from padtone_engine.jobs.reading import ReadPromptNotes
+from padtone_engine.prompts.sets import PROMPT_SETS
 from padtone_gui.common.files import ask_prompt_file
 from padtone_gui.common.widgets import Picker
 from padtone_gui.engine.job_handle import JobHandle
@@ -20,9 +21,8 @@ class PromptSetPicker(Picker):
     def __init__(self, controller: Controller, setting: Literal["prompt_set", "mean_of"] = "prompt_set") -> None:
         super().__init__(*_NAMES_AND_TIPS[setting])
         self._controller, self._setting = controller, setting
-        self._reading = JobHandle(controller.reader, self)
-        self._reading.answered.connect(self._show_notes)
-        self._reading.failed.connect(self._show_problem)
+        self._reading = JobHandle(controller.reader, self, self._show_notes)
+        self._reading.failed.connect(controller.show_problem)
         self.picked.connect(self._pick)
         controller.changed.connect(self._refresh)
 
@@ -37,14 +37,11 @@ class PromptSetPicker(Picker):
         self._reading.cancel()
         self._controller.change(**{self._setting: source})
         if source and source not in PROMPT_SETS:
-            self._reading.ask(file_notes, source)
+            self._reading.start(ReadPromptNotes(source))
 
     def _show_notes(self, notes: list[str]) -> None:
         if notes:
             self._controller.notify(Notice("\n".join(notes)))
-
-    def _show_problem(self, problem: str) -> None:
-        self._controller.notify(Notice(problem))
 
     def _refresh(self) -> None:
         chosen = getattr(self._controller.experiment, self._setting)

@@ -1,6 +1,7 @@
 """Every way out of the window: figures through a preview, and tables, images and reports straight to a file."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from PySide6.QtCore import QObject, Signal
@@ -10,13 +11,14 @@ from padtone_engine.core.errors import PadtoneError
 from padtone_engine.core.result import Result
 from padtone_engine.export.charts import Chart, Table
 from padtone_engine.export.tables import TABLE_SUFFIXES
+from padtone_engine.jobs.exporting import SaveImage, SavePart, SaveReport, SaveStudy
+from padtone_engine.jobs.protocol import SimpleJob
 from padtone_engine.planning.study import Study
 from padtone_gui.common.files import ask_save
-from padtone_gui.engine import questions
 from padtone_gui.engine.job_handle import JobHandle
 from padtone_gui.experiment.controller import Controller, Notice
+from padtone_gui.experiment.scoring import Scoring
 from padtone_gui.export.figure import ChartDialog, FigureDialog, GridDialog
-from padtone_gui.images.scoring import Scoring
 
 _NOTHING = Notice("There is nothing to export here yet.")
 
@@ -46,28 +48,28 @@ class Exporter(QObject):
         if table is None:
             self._controller.notify(_NOTHING)
         else:
-            self._save("table", TABLE_SUFFIXES, questions.save_part, self._controller.workspace, table, "")
+            self._save("table", TABLE_SUFFIXES, partial(SavePart, self._controller.workspace, table, ""))
 
     def image(self, result: Result) -> None:
-        self._save("image", [".png"], questions.save_image, result)
+        self._save("image", [".png"], partial(SaveImage, result))
 
     def study(self, study: Study) -> None:
-        self._save("study", [".toml"], questions.save_study, study)
+        self._save("study", [".toml"], partial(SaveStudy, study))
 
     def report(self, name: str) -> None:
-        self._save("report", [".html"], questions.save_report, self._controller.workspace, name)
+        self._save("report", [".html"], partial(SaveReport, self._controller.workspace, name))
 
     def _open(self, dialog: FigureDialog) -> None:
         dialog.saved.connect(self._saved)
         dialog.open()
 
-    def _save(self, name: str, suffixes: Sequence[str], question: Callable[..., Path], *arguments: object) -> None:
+    def _save(self, name: str, suffixes: Sequence[str], job_for: Callable[[Path], SimpleJob[Path]]) -> None:
         if path := ask_save(self._window, f"Save {name}", name, suffixes):
-            handle = JobHandle(self._controller.analyst, self)  # its own, so that a second save cannot replace it
-            handle.answered.connect(self._saved)
-            handle.failed.connect(lambda message: self._controller.notify(Notice(message)))
-            handle.ask(question, *arguments, path)
-            handle.ended.connect(handle.deleteLater)
+            # It has a handle of its own, so that a second save cannot replace it.
+            handle = JobHandle(self._controller.analyst, self, self._saved)
+            handle.failed.connect(self._controller.show_problem)
+            handle.start(job_for(path))
+            handle.finished.connect(handle.deleteLater)
             self.said.emit(f"Writing {path}…")
 
     def _saved(self, path: Path) -> None:

@@ -25,16 +25,18 @@ from padtone_engine.export.charts import Chart
 from padtone_engine.export.grid import Grid
 from padtone_engine.export.pages import Part
 from padtone_engine.export.saving import FIGURE_SUFFIXES
+from padtone_engine.jobs.client import Priority
+from padtone_engine.jobs.exporting import DrawFigure, SavePart
+from padtone_engine.jobs.generating import CaptureAttention
+from padtone_engine.jobs.replies import AttentionMaps, Drawn
 from padtone_engine.wording.descriptions import label as condition_label
 from padtone_engine.wording.descriptions import title
 from padtone_gui.common.files import ask_save
 from padtone_gui.common.widgets import Picker, button, entry, in_a_row, label, named, tooltip
-from padtone_gui.engine import questions
-from padtone_gui.engine.job_handle import ATTENTION, JobHandle
-from padtone_gui.engine.messages import Attend
+from padtone_gui.engine.job_handle import JobHandle
 from padtone_gui.experiment.controller import Controller
+from padtone_gui.experiment.scoring import Scoring
 from padtone_gui.export.preview import Preview
-from padtone_gui.images.scoring import Scoring
 
 _WIDTHS = {"two-column": "Two columns (6.75 in)", "one-column": "One column (3.25 in)"}
 
@@ -51,22 +53,19 @@ class FigureDialog(QDialog):
         self.preview, self.message = Preview(), label(style="note", wrap=True)
         self.page_width = Picker("Width", options=widths)
         self.page_width.picked.connect(self.redraw)
-        self._drawing, self._saving, self._copying = (JobHandle(controller.analyst, self) for _ in range(3))
-        self._drawing.answered.connect(self._show)
-        self._saving.answered.connect(self._close_with)
-        self._copying.answered.connect(self._put_on_clipboard)
+        self._drawing = JobHandle(controller.analyst, self, self._show)
+        self._saving = JobHandle(controller.analyst, self, self._close_with)
+        self._copying = JobHandle(controller.analyst, self, self._put_on_clipboard)
         for handle in (self._drawing, self._saving, self._copying):
             handle.failed.connect(self.message.setText)
         self._timer = QTimer(self, singleShot=True, interval=150)
-        self._timer.timeout.connect(lambda: self._ask(self._drawing, questions.drawn))
+        self._timer.timeout.connect(self._draw)
         self.form = QFormLayout()
         self.form.setRowWrapPolicy(QFormLayout.RowWrapPolicy.WrapAllRows)
         self.form.addRow("Width", self.page_width)
         self.save = button("Save…", "Save as PNG, PDF or SVG", self._save)
         self.save.setObjectName("primary")
-        self.copy = button(
-            "Copy", "Copy the first page to the clipboard", lambda: self._ask(self._copying, questions.drawn, True)
-        )
+        self.copy = button("Copy", "Copy the first page to the clipboard", self._copy)
         side = QWidget()
         side.setFixedWidth(250)
         column = QVBoxLayout(side)
@@ -89,18 +88,28 @@ class FigureDialog(QDialog):
         self._timer.start()
 
     def save_to(self, path: Path) -> None:
-        self._ask(self._saving, questions.save_part, path)
+        if part := self._ready_part():
+            self._saving.start(SavePart(self._controller.workspace, part, self.page_width.value, path))
 
-    def _ask(self, handle: JobHandle, question: object, *more: object) -> None:
-        assert callable(question)
+    def _draw(self) -> None:
+        if part := self._ready_part():
+            self._drawing.start(DrawFigure(self._controller.workspace, part, self.page_width.value))
+
+    def _copy(self) -> None:
+        if part := self._ready_part():
+            self._copying.start(DrawFigure(self._controller.workspace, part, self.page_width.value, full_size=True))
+
+    def _ready_part(self) -> Part | None:
+        """If there is none, the dialog says why."""
         try:
-            handle.ask(question, self._controller.workspace, self.part(), self.page_width.value, *more)
+            return self.part()
         except PadtoneError as error:
             self.message.setText(str(error))
+            return None
 
-    def _show(self, drawn: questions.Drawn) -> None:
+    def _show(self, drawn: Drawn) -> None:
         self.preview.show_png(drawn.png)
-        self.message.setText(f"{f'Page 1 of {drawn.pages}. ' * (drawn.pages > 1)}{drawn.warning}")
+        self.message.setText(f"Page 1 of {drawn.pages}. {drawn.warning}" if drawn.pages > 1 else drawn.warning)
 
     def _save(self) -> None:
         if path := ask_save(self, f"Export {self._name}", self._name, FIGURE_SUFFIXES):
@@ -110,7 +119,7 @@ class FigureDialog(QDialog):
         self.saved.emit(path)
         self.accept()
 
-    def _put_on_clipboard(self, drawn: questions.Drawn) -> None:
+    def _put_on_clipboard(self, drawn: Drawn) -> None:
         QApplication.clipboard().setImage(QImage.fromData(drawn.png))
         self.message.setText("Copied.")
 
@@ -156,10 +165,9 @@ class GridDialog(FigureDialog):
         self.heading = entry("Heading", f"“{columns[0][0].options.prompt}”")
         self.scores, self.overlay = QCheckBox("Scores under the images"), entry("Attention overlay")
         self.overlay.setPlaceholderText("a span, such as pads")
-        self._attending = JobHandle(controller.generator, self, ATTENTION)
-        self._attending.failed.connect(self.message.setText)
-        self._attending.answered.connect(self._attended)
-        self._unattended = {result.request.key: result for column in columns for result in column}
+        self._capturing = JobHandle(controller.generator, self, self._accept_maps, Priority.ATTENTION)
+        self._capturing.failed.connect(self.message.setText)
+        self._without_maps = {result.request.key: result for column in columns for result in column}
         for name, part in (
             ("Columns (double-click to rename)", self.columns),
             ("Rows", self.rows),
@@ -177,7 +185,7 @@ class GridDialog(FigureDialog):
         ):
             signal.connect(self.redraw)
         scoring.changed.connect(self._rescored)
-        self.finished.connect(self._attending.cancel)
+        self.finished.connect(self._capturing.cancel)
 
     def part(self) -> Part:
         columns, rows = (
@@ -188,10 +196,10 @@ class GridDialog(FigureDialog):
             raise PadtoneError("Choose at least one column and one row.")
         chosen = [[self._columns[column][row] for row in rows] for column in columns]
         overlay, scores = self.overlay.text().strip(), self._scoring.scores if self.scores.isChecked() else {}
-        if overlay and self._unattended:
-            if not self._attending.activity:
-                wanted = tuple((result.options, key) for key, result in self._unattended.items())
-                self._attending.start(Attend(self._controller.workspace, wanted, Focus()))
+        if overlay and self._without_maps:
+            if not self._capturing.activity:
+                wanted = tuple((result.options, key) for key, result in self._without_maps.items())
+                self._capturing.start(CaptureAttention(self._controller.workspace, wanted, Focus()))
             raise PadtoneError("Capturing attention…")
         if self.scores.isChecked() and not all(
             one.request.key in scores or one.provenance.blanked for column in chosen for one in column
@@ -202,8 +210,8 @@ class GridDialog(FigureDialog):
             chosen, titles, self.heading.text(), self.page_width.value, scores, self._scoring.scale, overlay or None
         )
 
-    def _attended(self, answer: tuple[str, object]) -> None:
-        self._unattended.pop(answer[0], None)
+    def _accept_maps(self, maps: AttentionMaps) -> None:
+        self._without_maps.pop(maps.key, None)
         self.redraw()
 
     def _rescored(self) -> None:

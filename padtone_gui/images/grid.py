@@ -23,8 +23,8 @@ from padtone_gui.common.theme import theme_of
 from padtone_gui.common.widgets import tooltip
 from padtone_gui.experiment.board import BoardColumn, Cell
 from padtone_gui.experiment.controller import Controller
+from padtone_gui.experiment.scoring import Scoring
 from padtone_gui.images.picture import Lens, Picture
-from padtone_gui.images.scoring import Scoring
 
 _TITLE = 44  # where a title ends if its subtitle takes one line
 _HEADER = _TITLE + 33
@@ -184,7 +184,7 @@ class Grid(QAbstractScrollArea):
             self._pictures[key].paint(painter, rect, self._lens)
             painter.setOpacity(1)
         if column.column.condition is None and not column.error:
-            text = "Drag over tokens in the strip to fill this column" * (row == 0)
+            text = "Drag over tokens in the strip to fill this column" if row == 0 else ""
         elif cell.stale or cell.shown is None:
             waiting = self._controller.activity or not self._controller.is_described
             text = cell.error or ("out of date" if cell.stale else "…" if waiting else "Press Generate")
@@ -212,7 +212,6 @@ class Grid(QAbstractScrollArea):
 
     def _paint_header(self, painter: QPainter, index: int, column: BoardColumn) -> None:
         theme, rect, condition = theme_of(self), self.header_rect(index), column.column.condition
-        is_pinned = column.column.kind == "pinned"
         bold, small = QFont(self.font()), QFont(self.font())
         bold.setBold(True)
         small.setPointSizeF(small.pointSizeF() * 0.9)
@@ -223,11 +222,11 @@ class Grid(QAbstractScrollArea):
         sites = re.sub(r"^diffusion · (?=blocks .* steps)", "", subtitle(condition)) if condition else ""
         room.setBottom(_draw_fitted(painter, room, sites, " · ") - 1)
         painter.setFont(bold)
-        painter.drawText(self.unpin_rect(index), _CENTRE, "×" * is_pinned)
+        if column.column.kind == "pinned":
+            painter.drawText(self.unpin_rect(index), _CENTRE, "×")
+            room.adjust(0, 0, -14, 0)
         painter.setPen(QColor(theme.text))
-        _draw_fitted(
-            painter, room.adjusted(0, 0, -14 * is_pinned, 0), title(condition) if condition else "Selection", " "
-        )
+        _draw_fitted(painter, room, title(condition) if condition else "Selection", " ")
         described = self._controller.described
         if condition and described and self._controller.is_described and column.cells[0].wanted:
             for x, y, width, height, role in miniature_strip(

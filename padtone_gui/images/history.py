@@ -5,12 +5,13 @@ from PySide6.QtGui import QAction, QIcon, QKeySequence, QPixmap
 from PySide6.QtWidgets import QListWidget, QListWidgetItem, QVBoxLayout
 
 from padtone_engine.core.options import Condition
+from padtone_engine.jobs.stored import ReadHistory
 from padtone_engine.wording.descriptions import model_label, subtitle, title
 from padtone_engine.workspace.store import HistoryEntry
-from padtone_gui.common.watch import WorkspaceWatch
 from padtone_gui.common.widgets import Card, label, tooltip
-from padtone_gui.engine.messages import Event, Failed, History, ReadHistory
-from padtone_gui.experiment.controller import Controller, Notice
+from padtone_gui.engine.job_handle import JobHandle
+from padtone_gui.experiment.controller import Controller
+from padtone_gui.experiment.workspace_watch import WorkspaceWatch
 
 _PAGE = 50
 
@@ -44,10 +45,11 @@ class HistoryPanel(Card):
         self.list.addAction(delete)
         self.list.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
         watch.changed.connect(self.reload)
-        controller.reader.happened.connect(self._on_event)
+        self._reading = JobHandle(controller.reader, self, self._show)
+        self._reading.failed.connect(self._show_problem)
 
     def reload(self) -> None:
-        self._controller.reader.submit(ReadHistory(self._controller.workspace, self._limit))
+        self._reading.start(ReadHistory(self._controller.workspace, self._limit))
 
     def _extend_at_end(self, value: int) -> None:
         if value == self.list.verticalScrollBar().maximum() and len(self.entries) == self._limit:
@@ -61,14 +63,9 @@ class HistoryPanel(Card):
         if self.list.selectedItems():
             self.discarded.emit(self.entries[self.list.currentRow()])
 
-    def _on_event(self, event: Event) -> None:
-        if not isinstance(event.job, ReadHistory):
-            return
-        if isinstance(event.content, Failed):
-            self._controller.notify(Notice(event.content.message))
-            self._show([])
-        elif isinstance(event.content, History):
-            self._show(event.content.entries)
+    def _show_problem(self, message: str) -> None:
+        self._controller.show_problem(message)
+        self._show([])
 
     def _show(self, entries: list[HistoryEntry]) -> None:
         # Rows that stay are left alone, which keeps the scroll position and the chosen row.

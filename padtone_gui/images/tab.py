@@ -5,21 +5,23 @@ from PySide6.QtWidgets import QFileDialog, QInputDialog, QSplitter, QVBoxLayout,
 
 from padtone_engine.core.errors import PadtoneError
 from padtone_engine.core.scorers import MINI_CLIP, NONE, OPENAI_CLIP, SIGLIP
+from padtone_engine.jobs.client import Priority
+from padtone_engine.jobs.generating import RunStudy
+from padtone_engine.jobs.replies import Studies
+from padtone_engine.jobs.stored import ReadStudies
 from padtone_engine.planning.study import Study
-from padtone_gui.common.progress import JobBar
-from padtone_gui.common.watch import WorkspaceWatch
 from padtone_gui.common.widgets import Line, Picker, button, in_a_row, spaced
-from padtone_gui.engine import questions
-from padtone_gui.engine.job_handle import SHORT_STUDY, JobHandle
-from padtone_gui.engine.messages import RunStudy
+from padtone_gui.engine.job_bar import JobBar
+from padtone_gui.engine.job_handle import JobHandle, ignore_reply
 from padtone_gui.experiment.controller import Controller
 from padtone_gui.experiment.prompt_set import PromptSetPicker
+from padtone_gui.experiment.scoring import Scoring
+from padtone_gui.experiment.workspace_watch import WorkspaceWatch
 from padtone_gui.export.exporter import Exporter
-from padtone_gui.images.examples import examples_study
 from padtone_gui.images.grid import Grid
 from padtone_gui.images.picture import Lens
 from padtone_gui.images.range_warning import RangeWarning
-from padtone_gui.images.scoring import Scoring
+from padtone_gui.studies.examples import examples_study
 from padtone_gui.studies.statistics import StatisticsPanel
 
 _EMPTY = "The statistics appear here as the example images arrive."
@@ -35,18 +37,15 @@ class ImagesTab(QSplitter):
         self._controller, self._scoring = controller, scoring
         self._started: str | None = None  # the examples that were last run here
         self.grid = Grid(controller, scoring, lens)
-        self.running, self._reading = (
-            JobHandle(controller.generator, self, SHORT_STUDY),
-            JobHandle(controller.analyst, self),
-        )
-        self._reading.answered.connect(self._show_studies)
+        self.running = JobHandle(controller.generator, self, ignore_reply, Priority.SHORT_STUDY)
+        self._reading = JobHandle(controller.analyst, self, self._show_studies)
         self.examples = JobBar(
             self.running, "Run examples", "Run the grid's conditions over example prompts (Ctrl+R)", self.run_examples
         )
         self.examples.say("for means, intervals and KID")
         self.range_warning = RangeWarning(controller)
         self._awaited: Study | None = None  # examples that start once their warning is on show
-        self.range_warning.checking.ended.connect(self._run_if_awaited)
+        self.range_warning.checking.finished.connect(self._run_if_awaited)
         self.statistics = StatisticsPanel(controller, exporter, _EMPTY)
         self.scorer, self.scale = (
             Picker("Scorer", "The CLIP or SigLIP model that scores images", _SCORERS),
@@ -113,7 +112,7 @@ class ImagesTab(QSplitter):
 
     def _read(self) -> None:
         if self._started:
-            self._reading.ask_again(questions.studies, self._controller.workspace, self._started)
+            self._reading.start_when_free(ReadStudies(self._controller.workspace, self._started))
 
     def _forget(self) -> None:
         self.running.cancel()
@@ -122,7 +121,7 @@ class ImagesTab(QSplitter):
         self.statistics.show_report(None)
         self.reset_sizes()
 
-    def _show_studies(self, studies: questions.Studies) -> None:
+    def _show_studies(self, studies: Studies) -> None:
         report, current = studies.report, self._current()
         self.examples.say("")
         self.statistics.show_report(
@@ -139,7 +138,7 @@ class ImagesTab(QSplitter):
 
     def _mark_stale(self) -> None:
         if self.statistics.report:
-            self._show_studies(questions.Studies([], self.statistics.report))
+            self._show_studies(Studies([], self.statistics.report))
 
     def _show_scorer(self) -> None:
         chosen = self._controller.experiment.scorer

@@ -7,20 +7,22 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QCheckBox, QVBoxLayout, QWidget
 
 from padtone_engine.core.errors import PadtoneError
+from padtone_engine.core.levels import DIFFUSION
 from padtone_engine.core.scorers import NONE
 from padtone_engine.export.of_sweep import effect_map, effect_table
+from padtone_engine.jobs.client import Priority
+from padtone_engine.jobs.generating import RunSweep
+from padtone_engine.jobs.reading import EstimateSweep
 from padtone_engine.planning.sweep import Sweep
 from padtone_engine.statistics.effects import CausalMap, Measure
 from padtone_engine.wording.descriptions import subtitle
 from padtone_gui.charts.maps import MapsView
-from padtone_gui.common.progress import JobBar
 from padtone_gui.common.widgets import Line, Picker, button, in_a_row, label, spaced, spinner
-from padtone_gui.engine import questions
-from padtone_gui.engine.job_handle import SHORT_STUDY, JobHandle
-from padtone_gui.engine.messages import RunSweep
+from padtone_gui.engine.job_bar import JobBar
+from padtone_gui.engine.job_handle import JobHandle
 from padtone_gui.experiment.controller import Controller
+from padtone_gui.experiment.scoring import Scoring
 from padtone_gui.export.exporter import Exporter
-from padtone_gui.images.scoring import Scoring
 
 _AXES = [("tokens",), ("blocks",), ("steps",), ("tokens", "blocks"), ("tokens", "steps"), ("blocks", "steps")]
 _GROUPINGS = {"words": "By word", "single": "By token", "segments": "Pad segments", "window": "Sliding window"}
@@ -39,7 +41,8 @@ class CausalTab(QWidget):
         super().__init__()
         self._controller, self._scoring, self._exporter = controller, scoring, exporter
         self.found: CausalMap | None = None
-        self._shown: Sweep | None = None  # as it was asked for
+        self._started: Sweep | None = None
+        self._shown: Sweep | None = None  # the one that `found` answers
         self.over = Picker("Sweep over", options={axes: " × ".join(axes).capitalize() for axes in _AXES}, letters=11)
         self.grouping, self.measure = Picker("Tokens", options=_GROUPINGS), Picker("Measure", options=_MEASURES)
         self.span_width, self.seeds = (
@@ -49,13 +52,9 @@ class CausalTab(QWidget):
         self.cumulative, self.within = QCheckBox("Cumulative"), QCheckBox("Selection only")
         self.cumulative.setToolTip("Each cell also patches all earlier blocks or steps")
         self.within.setToolTip("Sweep only the selected tokens")
-        self.running, self._costing = (
-            JobHandle(controller.generator, self, SHORT_STUDY),
-            JobHandle(controller.reader, self),
-        )
+        self.running = JobHandle(controller.generator, self, self._show_map, Priority.SHORT_STUDY)
         self.job = JobBar(self.running, "Run", "Make the map, coarse cells first", self.run)
-        self.running.answered.connect(self._show_map)
-        self._costing.answered.connect(self.job.say)
+        self._costing = JobHandle(controller.reader, self, self.job.say)
         self._costing.failed.connect(self.job.fail)
         self._cost_timer = QTimer(self, singleShot=True, interval=200)
         self._cost_timer.timeout.connect(self._ask_cost)
@@ -109,7 +108,8 @@ class CausalTab(QWidget):
             self.job.fail("The model is not ready; the notice above says why.")
             return
         try:
-            self.running.start(RunSweep(self._controller.workspace, self._sweep()))
+            self._started = self._sweep()
+            self.running.start(RunSweep(self._controller.workspace, self._started))
         except PadtoneError as error:
             self.job.fail(str(error))
 
@@ -119,7 +119,7 @@ class CausalTab(QWidget):
     def _sweep(self) -> Sweep:
         experiment, over, grouping = self._controller.experiment, self.over.value, self.grouping.value
         has_tokens = "tokens" in over
-        experiment = experiment.changed(earlier=(), level=experiment.level if over == ("tokens",) else "diffusion")
+        experiment = experiment.changed(earlier=(), level=experiment.level if over == ("tokens",) else DIFFUSION)
         span = (experiment.span if self.within.isChecked() or not has_tokens else "") or "all"
         return Sweep(
             options=experiment.full_options(experiment.seeds[0]).under(experiment.condition_for(span)),
@@ -159,12 +159,12 @@ class CausalTab(QWidget):
     def _ask_cost(self) -> None:
         try:
             if self._controller.is_described:
-                self._costing.ask(questions.sweep_cost, self._controller.workspace, self._sweep())
+                self._costing.start(EstimateSweep(self._controller.workspace, self._sweep()))
         except PadtoneError as error:
             self.job.fail(str(error))
 
     def _show_map(self, found: CausalMap) -> None:
-        self.found, self._shown = found, getattr(self.running.job, "sweep", None)
+        self.found, self._shown = found, self._started
         self._draw()
 
     def _mark_stale(self) -> None:
@@ -180,11 +180,8 @@ class CausalTab(QWidget):
         chart = effect_map(self.found, self.chosen_measure) if self.found else None
         problem = self.found.problem(self.chosen_measure) if self.found else _EMPTY
         self.map.show_chart(problem or chart or "", stale=self.is_stale)
-        self.note.say(
-            f"{'Out of date. ' * self.is_stale}{chart.title}. {chart.note} Click a cell to see its image."
-            if chart
-            else ""
-        )
+        note = f"{chart.title}. {chart.note} Click a cell to see its image." if chart else ""
+        self.note.say(f"Out of date. {note}" if note and self.is_stale else note)
         self.changed.emit()
 
     def _open(self, _panel: int, y: int, x: int) -> None:

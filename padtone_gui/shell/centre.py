@@ -6,25 +6,27 @@ from PySide6.QtWidgets import QTabWidget, QWidget
 from padtone_engine.core.options import Options
 from padtone_engine.core.result import Result
 from padtone_engine.core.tokens import Position, Selection
+from padtone_engine.jobs.replies import StoredResult
+from padtone_engine.jobs.stored import ReadResult
 from padtone_engine.workspace.gallery import Tile
 from padtone_engine.workspace.store import HistoryEntry
 from padtone_gui.attention.link import AttentionLink
+from padtone_gui.attention.readings import attention_readings
 from padtone_gui.attention.tab import AttentionTab
 from padtone_gui.audit.tab import AuditTab
-from padtone_gui.common.watch import WorkspaceWatch
-from padtone_gui.engine import questions
 from padtone_gui.engine.job_handle import JobHandle
-from padtone_gui.experiment.controller import Controller, Notice
+from padtone_gui.experiment.controller import Controller
 from padtone_gui.experiment.remarks import unpinned_remark
+from padtone_gui.experiment.scoring import Scoring
+from padtone_gui.experiment.workspace_watch import WorkspaceWatch
 from padtone_gui.export.exporter import Exporter
-from padtone_gui.images.inspector import Inspector
 from padtone_gui.images.picture import Lens
-from padtone_gui.images.scoring import Scoring
 from padtone_gui.images.tab import ImagesTab
+from padtone_gui.inspector.panel import Inspector
+from padtone_gui.maps.readings import effect_readings
 from padtone_gui.maps.tab import CausalTab
 from padtone_gui.strip.painting import Readings
 from padtone_gui.strip.panel import SelectionPanel
-from padtone_gui.strip.readings import attention_readings, effect_readings
 from padtone_gui.studies.tab import StudyTab
 
 
@@ -42,7 +44,7 @@ class Centre(QTabWidget):
         self.setAccessibleName("Views")
         self._controller, self._selection = controller, selection
         # A stored image and its full run, which need no model. They are inspected until the user moves on.
-        self._opened: tuple[Result, Result | None] | None = None
+        self._opened: StoredResult | None = None
         self._opened_from, self._experiment = "", controller.experiment
         self.scoring, self.link = Scoring(controller, settings), AttentionLink(controller)
         self.exporter = exporter = Exporter(controller, self.scoring, window)
@@ -62,9 +64,8 @@ class Centre(QTabWidget):
             (self.audit, "Audit"),
         ):
             self.addTab(tab, name)
-        self._opening = JobHandle(controller.analyst, self)
-        self._opening.answered.connect(self._show_opened)
-        self._opening.failed.connect(lambda message: controller.notify(Notice(message)))
+        self._opening = JobHandle(controller.analyst, self, self._show_opened)
+        self._opening.failed.connect(controller.show_problem)
 
         controller.changed.connect(self._follow_experiment)
         controller.board_changed.connect(self._inspect)
@@ -88,9 +89,15 @@ class Centre(QTabWidget):
             self.images.grid.choose(*place)
         self._open(entry.options, entry.key, None, "history")
 
+    def save_image(self) -> None:
+        if self.inspector.stale or self.inspector.result is None:
+            self._controller.show_problem("This image is missing or out of date. Generate it first.")
+        else:
+            self.exporter.image(self.inspector.result)
+
     def _open(self, options: Options, key: str, full_key: str | None, origin: str) -> None:
         self._opened_from = origin
-        self._opening.ask(questions.stored_result, self._controller.workspace, key, options, full_key)
+        self._opening.start(ReadResult(self._controller.workspace, key, options, full_key))
 
     def _open_tile(self, tile: Tile) -> None:
         if tile.key:
@@ -100,7 +107,7 @@ class Centre(QTabWidget):
         self.setCurrentWidget(self.study)
         self.study.show_prompt(name, place, arm, prompt)
 
-    def _show_opened(self, opened: tuple[Result, Result | None]) -> None:
+    def _show_opened(self, opened: StoredResult) -> None:
         self._opened = opened
         self._inspect()
 
@@ -119,7 +126,7 @@ class Centre(QTabWidget):
         result, full = self._opened or (cell.shown, None)
         full = full or (self._controller.board.full_of(result) if result else None)
         is_stale = cell.stale and not self._opened
-        is_other = self._opened and cell.shown and not cell.stale and cell.shown.request != self._opened[0].request
+        is_other = self._opened and cell.shown and not cell.stale and cell.shown.request != self._opened.result.request
         remark = "from history, other weights" if is_other and self._opened_from == "history" else ""
         self.inspector.show_result(result, full, stale=is_stale, remark=remark)
         selected = self._selection.strip.marks.selected if self._is_in_strip(result) else frozenset()
@@ -136,7 +143,7 @@ class Centre(QTabWidget):
 
     def _follow_mode(self) -> None:
         wanted = self.inspector.modes.value == "attention" or self.currentWidget() is self.attention
-        self._controller.attends = wanted
+        self._controller.wants_attention = wanted
         self.link.look(is_wanted=wanted, patch=self.link.looking.patch if wanted else None)
 
     def _point_at(self, target: Position | Selection | None) -> None:

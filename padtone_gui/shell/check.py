@@ -5,9 +5,10 @@ from pathlib import Path
 from PySide6.QtWidgets import QDialog, QDialogButtonBox, QPlainTextEdit, QVBoxLayout, QWidget
 
 from padtone_engine.core.laws import Verdict
+from padtone_engine.jobs.generating import CheckModel
+from padtone_engine.jobs.protocol import Event, Failed, Finished
 from padtone_engine.wording.descriptions import model_label
 from padtone_gui.common.widgets import label
-from padtone_gui.engine.messages import Check, Event, Failed, Idle
 from padtone_gui.experiment.controller import Controller
 
 
@@ -17,7 +18,7 @@ class CheckDialog(QDialog):
         self.setWindowTitle("Check model")
         self.resize(620, 320)
         self._controller = controller
-        self._job: Check | None = None
+        self._job: CheckModel | None = None
         self._failures, self._subject = 0, ""
         self.summary = label(wrap=True)
         self.verdicts = QPlainTextEdit(readOnly=True)
@@ -46,8 +47,8 @@ class CheckDialog(QDialog):
             self._controller.cancel()
         super().reject()
 
-    def _on_event(self, event: Event) -> None:
-        if self._job is None or (event.job is not self._job and event.job is not None):
+    def _on_event(self, event: Event[object]) -> None:
+        if event.job is not self._job:
             return
         match event.content:
             case Verdict() as verdict:
@@ -55,7 +56,7 @@ class CheckDialog(QDialog):
                 self._failures += not verdict.passed
             case Failed(message):
                 self._end(f"The check could not finish. {message}")
-            case Idle() if event.job:
+            case Finished():
                 failed = f"{self._failures} failed. Do not trust the images of {self._subject}."
                 passed = f"Every law holds for {self._subject}, with its own sampler and length and no negative prompt."
                 self._end(failed if self._failures else passed)

@@ -1,25 +1,27 @@
 """The menu bar and its shortcuts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, get_args
+from typing import get_args
 
 from PySide6.QtCore import QUrl
 from PySide6.QtGui import QAction, QActionGroup, QDesktopServices, QKeySequence
-from PySide6.QtWidgets import QApplication, QMenu, QMessageBox, QWidget
+from PySide6.QtWidgets import QApplication, QDockWidget, QMainWindow, QMenu, QMessageBox, QWidget
 
 from padtone_engine.core.log import LOG_FILE
 from padtone_engine.core.options import Dtype, Quantize
 from padtone_engine.export.saving import FIGURE_SUFFIXES
 from padtone_gui.common.files import ask_open, ask_prompt_file
-from padtone_gui.common.widgets import Field
+from padtone_gui.common.widgets import Field, confirm
 from padtone_gui.experiment.controller import Controller
+from padtone_gui.experiment.prompt_bar import PromptBar
+from padtone_gui.images.picture import Lens
+from padtone_gui.shell.centre import Centre
+from padtone_gui.shell.check import CheckDialog
+from padtone_gui.shell.opener import Opener
 from padtone_gui.shell.storage import StorageDialog
-from padtone_gui.strip.panel import SPAN_HELP
-
-if TYPE_CHECKING:
-    from padtone_gui.shell.window import Window
+from padtone_gui.strip.panel import SPAN_HELP, SelectionPanel
 
 _Key = QKeySequence.StandardKey
 _HELP = f"""Every image is the full run (your prompt) or the clean run (clean pads), with chosen rows copied in \
@@ -42,54 +44,70 @@ Spans
 {SPAN_HELP}"""
 
 
-def build_menus(window: "Window") -> None:
-    controller, centre, bar = window.controller, window.centre, window.menuBar()
-
-    file = bar.addMenu("&File")
-    _add(file, "Open &workspace…", window.choose_workspace, _Key.Open)
+def add_file_menu(
+    window: QMainWindow, controller: Controller, centre: Centre, opener: Opener, prompt_bar: PromptBar
+) -> None:
+    file = window.menuBar().addMenu("&File")
+    _add(file, "Open &workspace…", opener.choose_workspace, _Key.Open)
     recent = file.addMenu("&Recent workspaces")
-    recent.aboutToShow.connect(partial(_fill_recent, recent, window))
+    recent.aboutToShow.connect(partial(_fill_recent, recent, opener))
     _add(file, "&Disk use…", lambda: StorageDialog(controller, window).open())
     file.addSeparator()
     _add(
         file,
         "Restore from a fi&gure…",
-        lambda: window.open_path(ask_open(window, "Choose an exported figure", FIGURE_SUFFIXES)),
+        lambda: opener.open_path(ask_open(window, "Choose an exported figure", FIGURE_SUFFIXES)),
     )
-    _add(file, "Open &model folder…", window.prompt_bar.open_folder)
-    _add(file, "Open model &file…", window.prompt_bar.open_file)
+    _add(file, "Open &model folder…", prompt_bar.open_folder)
+    _add(file, "Open model &file…", prompt_bar.open_file)
+    _add(file, "&Load plug-in…", partial(_load_plugin, window, controller))
     file.addSeparator()
     _add(file, "&Export grid…", centre.exporter.grid, "Ctrl+Shift+E")
-    _add(file, "&Save image as…", window.save_image, _Key.Save)
+    _add(file, "&Save image as…", centre.save_image, _Key.Save)
     file.addSeparator()
     _add(file, "&Quit", window.close, "Ctrl+Q")
 
-    edit = bar.addMenu("&Edit")
+
+def add_edit_menu(
+    window: QMainWindow, controller: Controller, prompt_bar: PromptBar, selection: SelectionPanel
+) -> None:
+    edit = window.menuBar().addMenu("&Edit")
     _add(edit, "&Undo", controller.undo, _Key.Undo)
     _add(edit, "&Redo", controller.redo, "Ctrl+Shift+Z", "Ctrl+Y")
     edit.addSeparator()
-    _add(edit, "Go to the &prompt", window.prompt_bar.prompt.setFocus, "Ctrl+L")
-    _add(edit, "Go to the &strip", window.selection.strip.setFocus, "Ctrl+T")
-    _add(edit, "&Invert selection", window.selection.invert, "Ctrl+I")
+    _add(edit, "Go to the &prompt", prompt_bar.prompt.setFocus, "Ctrl+L")
+    _add(edit, "Go to the &strip", selection.strip.setFocus, "Ctrl+T")
+    _add(edit, "&Invert selection", selection.invert, "Ctrl+I")
     _add(edit, "&Clear selection", partial(controller.change, span="", earlier=()))
     _add(edit, "Pi&n as column", controller.pin, "Ctrl+P")
-    edit.addMenu(window.selection.more.menu())
+    edit.addMenu(selection.more.menu())
 
-    view = bar.addMenu("&View")
+
+def add_view_menu(
+    window: QMainWindow,
+    centre: Centre,
+    lens: Lens,
+    docks: Sequence[QDockWidget],
+    reset_layout: Callable[[], None],
+    switch_theme: Callable[[], None],
+) -> None:
+    view = window.menuBar().addMenu("&View")
     for index in range(centre.count()):
         _add(view, centre.tabText(index), partial(centre.setCurrentIndex, index), f"Ctrl+{index + 1}")
     view.addSeparator()
-    _add(view, "Zoom &in", partial(window.lens.zoom, 1.5), "Ctrl++", "Ctrl+=")
-    _add(view, "Zoom &out", partial(window.lens.zoom, 1 / 1.5), "Ctrl+-")
-    _add(view, "&Whole images", window.lens.reset, "Ctrl+0")
+    _add(view, "Zoom &in", partial(lens.zoom, 1.5), "Ctrl++", "Ctrl+=")
+    _add(view, "Zoom &out", partial(lens.zoom, 1 / 1.5), "Ctrl+-")
+    _add(view, "&Whole images", lens.reset, "Ctrl+0")
     view.addSeparator()
-    view.addActions([dock.toggleViewAction() for dock in window.docks])
-    _add(view, "&Reset layout", window.reset_layout)
-    _add(view, "Switch &dark and light", window.switch_theme)
+    view.addActions([dock.toggleViewAction() for dock in docks])
+    _add(view, "&Reset layout", reset_layout)
+    _add(view, "Switch &dark and light", switch_theme)
 
-    run = bar.addMenu("&Run")
+
+def add_run_menu(window: QMainWindow, controller: Controller, centre: Centre, check: CheckDialog) -> None:
+    run = window.menuBar().addMenu("&Run")
     _add(run, "&Generate", controller.generate, "Ctrl+Return", "F5")
-    _add(run, "&Cancel", partial(_escape, window), "Esc")
+    _add(run, "&Cancel", partial(_escape, controller, centre), "Esc")
     run.addSeparator()
     _add_setting(run.addMenu("&Device"), controller, "device", ("cuda", "mps", "cpu"))
     _add_setting(run.addMenu("D&type"), controller, "dtype", get_args(Dtype))
@@ -98,42 +116,59 @@ def build_menus(window: "Window") -> None:
     offline.setCheckable(True)
     offline.setChecked(controller.offline)
     run.addSeparator()
-    _add(run, "Check &model…", window.check.start)
+    _add(run, "Check &model…", check.start)
 
+
+def add_study_menu(window: QMainWindow, centre: Centre, opener: Opener) -> None:
     def in_tab(tab: QWidget, act: Callable[[], object]) -> None:
         centre.setCurrentWidget(tab)
         act()
 
-    study = bar.addMenu("&Study")
+    study = window.menuBar().addMenu("&Study")
     _add(study, "Run &examples", partial(in_tab, centre.images, centre.images.run_examples), "Ctrl+R")
     _add(study, "&New study…", partial(in_tab, centre.study, centre.study.dialog.start_new), "Ctrl+N")
-    _add(study, "&Open study file…", lambda: window.open_path(ask_open(window, "Open a study file", [".toml"])))
-    _add(study, "&Import prompts…", lambda: window.open_path(ask_prompt_file(window)))
+    _add(study, "&Open study file…", lambda: opener.open_path(ask_open(window, "Open a study file", [".toml"])))
+    _add(study, "&Import prompts…", lambda: opener.open_path(ask_prompt_file(window)))
     _add(study, "&Audit this model", partial(in_tab, centre.audit, centre.audit.run))
 
-    help_menu = bar.addMenu("&Help")
+
+def add_help_menu(window: QMainWindow) -> None:
+    help_menu = window.menuBar().addMenu("&Help")
     _add(help_menu, "&How it works", lambda: QMessageBox.about(window, "How Padtone works", _HELP), "F1")
     _add(help_menu, "Open the &log", lambda: QDesktopServices.openUrl(QUrl.fromLocalFile(LOG_FILE)))
 
 
-def _escape(window: "Window") -> None:
+def _load_plugin(window: QWidget, controller: Controller) -> None:
+    if (path := ask_open(window, "Choose a plug-in", [".py"])) is None:
+        return
+    question = (
+        f"Loading {path} runs its Python code, which can do anything that you can do on this computer. "
+        "It runs again when the file changes or the engine restarts, until you close the window. "
+        "Load it only if you trust it."
+    )
+    if confirm(window, question, "Run and load"):
+        controller.plugins.load(path)
+
+
+def _escape(controller: Controller, centre: Centre) -> None:
     """Stops the most urgent job, or else clears the selection. A study is paused only by its own button."""
-    centre = window.centre
     short = [
         handle for handle in (centre.images.running, centre.causal.running, centre.audit.running) if handle.activity
     ]
-    if window.controller.activity:
-        window.controller.cancel()
+    if controller.plugins.loading:
+        controller.plugins.cancel()
+    elif controller.activity:
+        controller.cancel()
     elif short:
         short[0].cancel()
     else:
-        window.controller.change(span="", earlier=())
+        controller.change(span="", earlier=())
 
 
-def _fill_recent(menu: QMenu, window: "Window") -> None:
+def _fill_recent(menu: QMenu, opener: Opener) -> None:
     menu.clear()
-    for folder in window.recent_workspaces:
-        menu.addAction(folder.replace("&", "&&"), partial(window.use_workspace, Path(folder))).setEnabled(
+    for folder in opener.recent_workspaces:
+        menu.addAction(folder.replace("&", "&&"), partial(opener.use_workspace, Path(folder))).setEnabled(
             Path(folder).is_dir()
         )
 

@@ -1,5 +1,6 @@
 """Restores the experiment of an exported figure. Nothing is downloaded or guessed without asking."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from PySide6.QtCore import QObject
@@ -8,8 +9,9 @@ from PySide6.QtWidgets import QFileDialog, QWidget
 from padtone_engine.core.catalogue import catalogue_entry
 from padtone_engine.core.options import Options, parse_lora
 from padtone_engine.export.recipe import Recipe
+from padtone_engine.jobs.replies import LocatedRecipe
+from padtone_engine.jobs.stored import LocateRecipe
 from padtone_engine.wording.descriptions import model_parts
-from padtone_gui.engine import questions
 from padtone_gui.engine.job_handle import JobHandle
 from padtone_gui.experiment.controller import Controller, Notice
 from padtone_gui.experiment.state import MAX_SEEDS
@@ -20,22 +22,20 @@ class Restorer(QObject):
         super().__init__(window)
         self._controller, self._window = controller, window
         self._expected: Recipe | None = None
-        self._reading = JobHandle(controller.analyst, self)
-        self._reading.answered.connect(lambda answer: self._offer(*answer))
-        self._reading.failed.connect(lambda message: controller.notify(Notice(message)))
+        self._reading = JobHandle(controller.analyst, self, self._offer)
+        self._reading.failed.connect(controller.show_problem)
         controller.board_changed.connect(self._compare)
 
     def restore(self, path: Path) -> None:
-        self._reading.ask(questions.recipe_in, self._controller.workspace, path)
+        self._reading.start(LocateRecipe(self._controller.workspace, path))
 
-    def _offer(self, recipe: Recipe, options: Options, missing: list[str], is_known: bool) -> None:
+    def _offer(self, found: LocatedRecipe) -> None:
+        recipe, options, missing = found.recipe, found.options, found.missing
         entry = catalogue_entry(options.model)
         if missing:
             message = f"This figure was made with {missing[0]}, which this workspace has not seen."
-            self._controller.notify(
-                Notice(message, "Locate…", lambda: self._locate(recipe, options, missing, is_known))
-            )
-        elif is_known or recipe.is_local or (entry and entry.folder):
+            self._controller.notify(Notice(message, "Locate…", lambda: self._locate(found)))
+        elif found.is_known or recipe.is_local or (entry and entry.folder):
             self._apply(recipe, options)
         else:
             message = (
@@ -44,7 +44,8 @@ class Restorer(QObject):
             )
             self._controller.notify(Notice(message, "Restore", lambda: self._apply(recipe, options)))
 
-    def _locate(self, recipe: Recipe, options: Options, missing: list[str], is_known: bool) -> None:
+    def _locate(self, found: LocatedRecipe) -> None:
+        recipe, options, missing = found.recipe, found.options, found.missing
         name, window = missing[0], self._window
         parts = model_parts(options.model)
         is_model = recipe.is_local and name in parts
@@ -61,12 +62,8 @@ class Restorer(QObject):
             conditions = tuple(
                 one.model_copy(update={"mean_of": path}) if one.mean_of == name else one for one in recipe.conditions
             )
-            self._offer(
-                recipe.model_copy(update={"conditions": conditions}),
-                options,
-                [one for one in missing if one != name],
-                is_known,
-            )
+            recipe = recipe.model_copy(update={"conditions": conditions})
+            self._offer(replace(found, recipe=recipe, options=options, missing=[one for one in missing if one != name]))
 
     def _apply(self, recipe: Recipe, options: Options) -> None:
         seeds = [seed for prompt, seed in recipe.rows if prompt == options.prompt]
@@ -89,13 +86,13 @@ class Restorer(QObject):
                 {column.condition for column in experiment.columns},
             )
             is_whole = len(set(recipe.rows)) <= len(experiment.seeds) <= MAX_SEEDS and shown >= set(recipe.conditions)
-            differences = [
-                "These weights are not the figure's, so the images may differ."
-                * ((own.fingerprint, own.loras) != (theirs.fingerprint, theirs.loras)),
-                f"The figure was made on {theirs.device}, so the images may differ by rounding."
-                * (own.device != theirs.device),
-                "The grid cannot hold all of the figure. `padtone recipe` lists every image." * (not is_whole),
-            ]
+            differences = []
+            if (own.fingerprint, own.loras) != (theirs.fingerprint, theirs.loras):
+                differences.append("These weights are not the figure's, so the images may differ.")
+            if own.device != theirs.device:
+                differences.append(f"The figure was made on {theirs.device}, so the images may differ by rounding.")
+            if not is_whole:
+                differences.append("The grid cannot hold all of the figure. `padtone recipe` lists every image.")
             self._expected = None
-            if any(differences):
-                self._controller.notify(Notice(" ".join(filter(None, differences))))
+            if differences:
+                self._controller.show_problem(" ".join(differences))

@@ -1,6 +1,7 @@
 """Progress with its time left, and problems with what to do about them."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QHBoxLayout, QProgressBar, QStatusBar
@@ -12,7 +13,7 @@ from padtone_gui.experiment.remarks import settings_in_words
 
 
 class StatusBar(QStatusBar):
-    def __init__(self, controller: Controller, background: Mapping[str, JobHandle]) -> None:
+    def __init__(self, controller: Controller, background: Mapping[str, JobHandle[Any, Any]]) -> None:
         super().__init__(sizeGripEnabled=False)
         self._controller, self._background = controller, background
         self.state = Line("muted")
@@ -26,13 +27,14 @@ class StatusBar(QStatusBar):
         controller.activity_changed.connect(self._refresh)
         controller.changed.connect(self._refresh)
         for handle in background.values():
-            handle.moved.connect(self._refresh)
+            handle.activity_changed.connect(self._refresh)
 
     def _refresh(self) -> None:
         controller, activity = self._controller, self._controller.activity
         self.bar.setVisible(activity is not None)
         self.cancel.setVisible(activity is not None)
         others = [f"{name}: {handle.activity.text}" for name, handle in self._background.items() if handle.activity]
+        others += [f"Loading the plug-in {path.name}… (Esc gives up)" for path in controller.plugins.loading]
         # Only a menu holds these, and history or a figure may set them.
         facts = ["Ready", settings_in_words(controller.experiment, ("device", "dtype", "quantize"))]
         if controller.offline:

@@ -3,9 +3,9 @@
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDialog, QListWidget, QVBoxLayout, QWidget
 
+from padtone_engine.jobs.stored import DeleteHistory, DeleteStudies, ListStudies, MeasureDiskUse
 from padtone_engine.wording.descriptions import amount
 from padtone_gui.common.widgets import button, confirm, in_a_row, label, named
-from padtone_gui.engine import questions
 from padtone_gui.engine.job_handle import JobHandle
 from padtone_gui.experiment.controller import Controller
 
@@ -20,10 +20,9 @@ class StorageDialog(QDialog):
         self.use, self.problem = label("Measuring…", wrap=True), label(style="note", wrap=True)
         self.studies = named(QListWidget(), "Studies, audits and causal maps")
         self.studies.setSelectionMode(QListWidget.SelectionMode.ExtendedSelection)
-        self._measuring, self._listing, self._deleting = (JobHandle(controller.analyst, self) for _ in range(3))
-        self._measuring.answered.connect(self._show_use)
-        self._listing.answered.connect(self._show_studies)
-        self._deleting.answered.connect(self._read)
+        self._measuring = JobHandle(controller.analyst, self, self._show_use)
+        self._listing = JobHandle(controller.analyst, self, self._show_studies)
+        self._deleting = JobHandle(controller.analyst, self, self._read_again)
         for handle in (self._measuring, self._listing, self._deleting):
             handle.failed.connect(self.problem.setText)
         self.delete = button(
@@ -38,8 +37,11 @@ class StorageDialog(QDialog):
 
     def _read(self) -> None:
         self.problem.setText("")
-        self._listing.ask(questions.stored_studies, self._workspace)
-        self._measuring.ask(questions.disk_use, self._workspace)
+        self._listing.start(ListStudies(self._workspace))
+        self._measuring.start(MeasureDiskUse(self._workspace))
+
+    def _read_again(self, _deleted: None) -> None:
+        self._read()
 
     def _show_use(self, use: dict[str, int]) -> None:
         parts = ", ".join(f"{name} {amount(size)}" for name, size in use.items())
@@ -54,8 +56,8 @@ class StorageDialog(QDialog):
         if not names:
             self.problem.setText("Choose in the list what to delete.")
         elif confirm(self, f"Delete {', '.join(names):.300} for good, with the images?", "Delete"):
-            self._deleting.ask(questions.delete_studies, self._workspace, names)
+            self._deleting.start(DeleteStudies(self._workspace, tuple(names)))
 
     def _clear_history(self) -> None:
         if confirm(self, "Delete every image in the history for good? Studies keep theirs.", "Delete"):
-            self._deleting.ask(questions.delete_history, self._workspace, None)
+            self._deleting.start(DeleteHistory(self._workspace, None))

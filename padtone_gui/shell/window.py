@@ -1,36 +1,34 @@
 """Puts the panels together, and remembers them between runs."""
 
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
 from PySide6.QtCore import QByteArray, QSettings, QSize, Qt
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QGuiApplication
-from PySide6.QtWidgets import QDockWidget, QFileDialog, QMainWindow, QSizePolicy, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QDockWidget, QMainWindow, QSizePolicy, QVBoxLayout, QWidget
 
 from padtone_engine.core.errors import PadtoneError
-from padtone_engine.export.saving import FIGURE_SUFFIXES
+from padtone_engine.jobs.stored import DeleteHistory
 from padtone_engine.workspace.files import typed_path
-from padtone_engine.workspace.index import INDEX_NAME
 from padtone_engine.workspace.store import HistoryEntry, default_folder
 from padtone_gui.common.theme import DARK, LIGHT, apply_theme, theme_of
-from padtone_gui.common.watch import WorkspaceWatch
 from padtone_gui.common.widgets import Scrolled, button, confirm, dropped_file, in_a_row
-from padtone_gui.engine import questions
-from padtone_gui.engine.job_handle import JobHandle
-from padtone_gui.experiment.controller import Controller, Notice
+from padtone_gui.engine.job_handle import JobHandle, ignore_reply
+from padtone_gui.experiment.controller import Controller
 from padtone_gui.experiment.controls import Controls
 from padtone_gui.experiment.prompt_bar import PromptBar
 from padtone_gui.experiment.state import Experiment
+from padtone_gui.experiment.workspace_watch import WorkspaceWatch
 from padtone_gui.images.history import HistoryPanel
 from padtone_gui.images.picture import Lens
+from padtone_gui.shell import menus
 from padtone_gui.shell.centre import Centre
 from padtone_gui.shell.check import CheckDialog
-from padtone_gui.shell.menus import build_menus
-from padtone_gui.shell.recipes import Restorer
+from padtone_gui.shell.opener import Opener
 from padtone_gui.shell.status import NoticeBar, StatusBar
 from padtone_gui.strip.panel import SelectionPanel
 
-_MAX_RECENT = 8
 _Area = Qt.DockWidgetArea
 
 
@@ -57,7 +55,7 @@ class Window(QMainWindow):
         self.notice = NoticeBar(self.controller)
         self.centre = centre = Centre(self.controller, settings, self.selection, self.lens, watch, self)
         self.grid, self.inspector = centre.images.grid, centre.inspector
-        background = {
+        background: dict[str, JobHandle[Any, Any]] = {
             "Examples": centre.images.running,
             "Causal map": centre.causal.running,
             "Study": centre.study.running,
@@ -65,25 +63,21 @@ class Window(QMainWindow):
         }
         self.status = StatusBar(self.controller, background)
         self.check = CheckDialog(self.controller, self)
-        self._restorer, self._deleting = Restorer(self.controller, self), JobHandle(self.controller.analyst, self)
+        self.opener = Opener(self.controller, settings, centre, self)
+        self._deleting = JobHandle(self.controller.analyst, self, ignore_reply)
         self._arrange()
-        build_menus(self)
+        self._add_menus()
         self.setAcceptDrops(True)
 
         self.controller.changed.connect(self._remember)
         self.history.opened.connect(centre.open_entry)
         self.history.discarded.connect(self._discard)
-        self._deleting.failed.connect(lambda message: self.controller.notify(Notice(message)))
+        self._deleting.failed.connect(self.controller.show_problem)
         centre.exporter.said.connect(lambda message: self.status.showMessage(message, 6000))
         self.history.reload()
         self._remembered = experiment
-        self._note_workspace()
         self.controller.start()
         self.selection.strip.setFocus()
-
-    @property
-    def recent_workspaces(self) -> list[str]:
-        return str(self._settings.value("recent", "")).splitlines()
 
     def reset_layout(self) -> None:
         self.restoreState(self._default_layout)
@@ -95,55 +89,25 @@ class Window(QMainWindow):
         self._settings.setValue("light", light)
         apply_theme(LIGHT if light else DARK)
 
-    def choose_workspace(self) -> None:
-        if folder := QFileDialog.getExistingDirectory(
-            self, "Choose a workspace", str(self.controller.workspace.parent)
-        ):
-            self.use_workspace(Path(folder))
-
-    def use_workspace(self, folder: Path) -> None:
-        if not self.centre.study.running.activity or confirm(
-            self, "Pause the running study and change the workspace?", "Pause"
-        ):
-            self._settings.setValue("workspace", str(folder))
-            self.controller.use_workspace(folder)
-            self._note_workspace()
-
-    def open_path(self, path: Path | None) -> None:
-        """A workspace, a model, an exported figure, a study file or a prompt file."""
-        if path is None:
-            return
-        suffix = path.suffix.lower()
-        try:
-            if (path / INDEX_NAME).exists():
-                self.use_workspace(path)
-            elif path.is_dir() or suffix == ".safetensors":
-                self.controller.change(model=str(path))
-            elif suffix in FIGURE_SUFFIXES:
-                self.centre.setCurrentWidget(self.centre.images)
-                self._restorer.restore(path)
-            else:
-                self.centre.setCurrentWidget(self.centre.study)
-                (self.centre.study.dialog.open_file if suffix == ".toml" else self.centre.study.dialog.start_new)(path)
-        except (PadtoneError, OSError) as error:
-            self.controller.notify(Notice(str(error)))
-
-    def save_image(self) -> None:
-        if self.inspector.stale or self.inspector.result is None:
-            self.controller.notify(Notice("This image is missing or out of date. Generate it first."))
-        else:
-            self.centre.exporter.image(self.inspector.result)
-
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         event.setAccepted(dropped_file(event.mimeData()) is not None)
 
     def dropEvent(self, event: QDropEvent) -> None:
-        self.open_path(dropped_file(event.mimeData()))
+        self.opener.open_path(dropped_file(event.mimeData()))
 
     def closeEvent(self, event: QCloseEvent) -> None:
         self._settings.setValue("geometry", self.saveGeometry())
         self._settings.setValue("layout", self.saveState())
         self.controller.stop()
+
+    def _add_menus(self) -> None:
+        controller, centre = self.controller, self.centre
+        menus.add_file_menu(self, controller, centre, self.opener, self.prompt_bar)
+        menus.add_edit_menu(self, controller, self.prompt_bar, self.selection)
+        menus.add_view_menu(self, centre, self.lens, self.docks, self.reset_layout, self.switch_theme)
+        menus.add_run_menu(self, controller, centre, self.check)
+        menus.add_study_menu(self, centre, self.opener)
+        menus.add_help_menu(self)
 
     def _arrange(self) -> None:
         top = QWidget()
@@ -207,10 +171,6 @@ class Window(QMainWindow):
         self._settings.setValue("live", self.controller.live)
         self.setWindowTitle(f"Padtone — {self.controller.workspace.name}")
 
-    def _note_workspace(self) -> None:
-        recent = dict.fromkeys([str(self.controller.workspace), *self.recent_workspaces])
-        self._settings.setValue("recent", "\n".join(list(recent)[:_MAX_RECENT]))
-
     def _discard(self, entry: HistoryEntry) -> None:
         if confirm(self, f"Delete these {len(entry.seeds)} images from the workspace for good?", "Delete"):
-            self._deleting.ask(questions.delete_history, self.controller.workspace, entry)
+            self._deleting.start(DeleteHistory(self.controller.workspace, entry))

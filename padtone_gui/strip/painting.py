@@ -116,7 +116,7 @@ class StripPainter:
         lane = geometry.lane
         for row, share in zip(visible, self._readings.bars[lane.first_row + visible.start :], strict=False):
             chip, height = _rect(geometry, range(row, row + 1)), max(min(share, 1) * _BAR_HEIGHT, 0.6)
-            gap = chip.width() / 6 * (chip.width() >= 2)
+            gap = chip.width() / 6 if chip.width() >= 2 else 0
             colour = self._theme.text if share > 1.001 else self._theme.roles["pads" if row in lane.pads else "prompt"]
             self._painter.fillRect(
                 QRectF(chip.x() + gap, _BARS_END - height, chip.width() - 2 * gap, height), QColor(colour)
@@ -150,7 +150,8 @@ class StripPainter:
         if ticks := run[len(chips) :]:
             rect = _rect(geometry, ticks)
             name = self._marks.stand_ins.get(Position(lane.name, ticks[-1]), "")
-            self._caption(rect, below, "pads" if name == "pad" and rect.width() > 70 else name * (rect.width() > 20))
+            if rect.width() > 20:
+                self._caption(rect, below, "pads" if name == "pad" and rect.width() > 70 else name)
 
     def _caption(self, under: QRectF, top: float, text: str, colour: str = "") -> None:
         self._painter.setFont(self._small)

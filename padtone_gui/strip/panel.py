@@ -100,7 +100,7 @@ class SelectionPanel(Card):
         if tokens and tokens.prompt == experiment.prompt:
             # Clearing an empty selection gives up a combination.
             self._controller.change(
-                span=self._span_of(selection), earlier=experiment.earlier * bool(selection or experiment.span)
+                span=self._span_of(selection), earlier=experiment.earlier if selection or experiment.span else ()
             )
         else:
             self._refresh()
@@ -127,7 +127,9 @@ class SelectionPanel(Card):
                     cleaned, source = cleaned_positions(patch, tokens), pooled_source(patch, tokens, steps)
                     marks = Marks(marks.selected, cleaned, experiment.clean, source, row_stand_ins(patch, tokens))
                     notes = span_notes(condition, patch, tokens) + notes
-                    said = sentence(condition, tokens) + "; then … (select more, or Esc)" * (not span)
+                    said = sentence(condition, tokens)
+                    if not span:
+                        said += "; then … (select more, or Esc)"
             except PadtoneError as error:
                 notes.insert(0, str(error))
         notice = self._controller.notice

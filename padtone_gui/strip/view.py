@@ -107,20 +107,17 @@ class StripView(QAbstractScrollArea):
     def explain(self, position: Position) -> str:
         assert self.tokens
         if position == POOLED:
-            cut = self.tokens.pooled_cut
-            return (
-                "The pooled vector: a summary of the prompt that steers every block.\n"
-                f"Source: {self.marks.pooled_source}." + f"\nIts encoder drops {cut} tokens of this prompt." * (cut > 0)
-            )
+            text = "The pooled vector: a summary of the prompt that steers every block."
+            text += f"\nSource: {self.marks.pooled_source}."
+            if (cut := self.tokens.pooled_cut) > 0:
+                text += f"\nIts encoder drops {cut} tokens of this prompt."
+            return text
         lane = next(lane for lane in self.tokens.lanes if lane.name == position.lane)
         row = position.row
-        kind = (
-            "masked " * lane.pads_masked + "pad"
-            if row in lane.pads
-            else "special"
-            if lane.is_special(row)
-            else "prompt"
-        )
+        if row in lane.pads:
+            kind = "masked pad" if lane.pads_masked else "pad"
+        else:
+            kind = "special" if lane.is_special(row) else "prompt"
         clean = lane.clean_name(row, self.marks.clean)
         token = f"{lane.tokens[row]}, id {lane.ids[row]}"
         return f"Row {lane.first_row + row} ({kind}): {token}\nIts clean row encodes: {clean}"

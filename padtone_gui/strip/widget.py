@@ -96,7 +96,8 @@ class TokenStrip(StripView):
             return
         order = [Position(lane.name, row) for lane in self.tokens.lanes for row in range(len(lane.ids))]
         last_row = len(order) - 1
-        order += [POOLED] * bool(self.tokens.pooled)
+        if self.tokens.pooled:
+            order.append(POOLED)
         here = self.cursor_position or min(self.marks.selected, key=order.index, default=order[0])
         if key == Qt.Key.Key_Escape and self._grab_offset is not None:
             self._grab_offset = None

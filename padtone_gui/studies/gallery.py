@@ -19,11 +19,11 @@ from PySide6.QtGui import (
 )
 from PySide6.QtWidgets import QAbstractScrollArea, QToolTip
 
+from padtone_engine.jobs.stored import FindGalleryItems, ReadGalleryTiles
 from padtone_engine.workspace.gallery import Filter, Tile
 from padtone_gui.charts.fitting import fitted
 from padtone_gui.common.theme import theme_of
 from padtone_gui.common.widgets import tooltip
-from padtone_gui.engine import questions
 from padtone_gui.engine.job_handle import JobHandle
 from padtone_gui.experiment.controller import Controller
 
@@ -46,9 +46,8 @@ class Gallery(QAbstractScrollArea):
         self._showing: tuple[Path, str, Filter] | None = None
         self._chosen: int | None = None
         self._is_outdated = False
-        self._finding, self._reading = JobHandle(controller.analyst, self), JobHandle(controller.analyst, self)
-        self._finding.answered.connect(self._show_items)
-        self._reading.answered.connect(self._show_tiles)
+        self._finding = JobHandle(controller.analyst, self, self._show_items)
+        self._reading = JobHandle(controller.analyst, self, self._show_tiles)
         self.verticalScrollBar().valueChanged.connect(self._read_visible)
 
     def show_study(self, name: str | None, chosen: Filter) -> None:
@@ -60,7 +59,7 @@ class Gallery(QAbstractScrollArea):
             self._reading.cancel()
             self._show_items(np.empty(0, np.int64))
         if showing:
-            self._finding.ask_again(questions.gallery_items, *showing)
+            self._finding.start_when_free(FindGalleryItems(*showing))
 
     def tile_rect(self, place: int) -> QRectF:
         row, column = divmod(place, self._columns)
@@ -199,7 +198,7 @@ class Gallery(QAbstractScrollArea):
         if self._showing and near and (self._is_outdated or not self.tiles.keys() >= set(near)):
             workspace, name, chosen = self._showing
             self._is_outdated = False
-            self._reading.ask_again(questions.gallery_tiles, workspace, name, chosen.variant, near)
+            self._reading.start_when_free(ReadGalleryTiles(workspace, name, chosen.variant, tuple(near)))
         self.viewport().update()
 
     def _show_tiles(self, tiles: dict[int, Tile]) -> None:

@@ -8,12 +8,13 @@ from PySide6.QtWidgets import QHBoxLayout, QLabel, QSizePolicy, QStackedWidget, 
 from padtone_engine.export import of_study
 from padtone_engine.export.charts import Table, colour_keys, colour_of
 from padtone_engine.export.labels import shortened
+from padtone_engine.jobs.replies import PromptScores
+from padtone_engine.jobs.stored import ReadPromptScores
 from padtone_engine.statistics.report import Report
 from padtone_gui.charts.plots import PlotCanvas
 from padtone_gui.charts.table import TableView
 from padtone_gui.common.theme import DARK, theme_of
 from padtone_gui.common.widgets import Card, Choice, Line, Picker, button, in_a_row, label, spaced
-from padtone_gui.engine import questions
 from padtone_gui.engine.job_handle import JobHandle
 from padtone_gui.experiment.controller import Controller
 from padtone_gui.export.exporter import Exporter
@@ -51,8 +52,7 @@ class StatisticsPanel(Card):
         self._titles = {canvas: Line() for canvas in (self.bars, self.kid, self.dots)}
         self._legend = QLabel(textFormat=Qt.TextFormat.RichText)
         self._legend.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
-        self._means = JobHandle(controller.analyst, self)
-        self._means.answered.connect(self._show_means)
+        self._means = JobHandle(controller.analyst, self, self._show_means)
         self._means.failed.connect(self.dots.show_chart)
         self.dots.point_clicked.connect(
             lambda arm, prompt: self.report and self.prompt_opened.emit(self.report.name, self.place, arm, prompt)
@@ -112,13 +112,10 @@ class StatisticsPanel(Card):
         no_clip = (
             "" if sources.clip.id and full.n else sources.clip.problem or f"The CLIP score {full.clip_text.needs}."
         )
-        self._titles[self.bars].say(f"CLIP score{f', {self.category}' * bool(self.category)}: {sources.clip_scale}")
-        self._titles[self.kid].say(
-            f"KID to full by images{', all categories' * bool(self.category)}: {sources.kid_scale}"
-        )
-        self._titles[self.dots].say(
-            f"CLIP score of each prompt{', all categories' * bool(self.category)}: {sources.clip_scale}"
-        )
+        one, every = (f", {self.category}", ", all categories") if self.category else ("", "")
+        self._titles[self.bars].say(f"CLIP score{one}: {sources.clip_scale}")
+        self._titles[self.kid].say(f"KID to full by images{every}: {sources.kid_scale}")
+        self._titles[self.dots].say(f"CLIP score of each prompt{every}: {sources.clip_scale}")
         if view == "scores":
             self.bars.show_chart(no_clip or of_study.score_bars(report, self.place, self.category), stale=self.is_stale)
             lines = of_study.kid_lines(report, self.place)
@@ -134,7 +131,7 @@ class StatisticsPanel(Card):
         elif no_clip:
             self.dots.show_chart(no_clip)
         else:
-            self._means.ask_again(questions.prompt_means, self._controller.workspace, report.name, self.place)
+            self._means.start_when_free(ReadPromptScores(self._controller.workspace, report.name, self.place))
 
     def _results(self, report: Report) -> Table:
         rows = [row for summary in report.summaries for row in summary.by_category if row.category == self.category]
@@ -151,14 +148,11 @@ class StatisticsPanel(Card):
         names |= {"categories": "By category"} if any(summary.by_category for summary in report.summaries) else {}
         return names | ({"paper": "Beside the paper"} if of_study.paper_table(report) else {})
 
-    def _show_means(self, answer: tuple[str, int, list[dict[str, float]]]) -> None:
-        name, place, means = answer
-        if self.report and (name, place, len(means)) == (
-            self.report.name,
-            self.place,
-            len(self.report.record.study.arms),
-        ):
-            self.dots.show_chart(of_study.prompt_dots(self.report, place, means), stale=self.is_stale)
+    def _show_means(self, scores: PromptScores) -> None:
+        report = self.report
+        is_on_show = report and (scores.study, scores.variant) == (report.name, self.place)
+        if report and is_on_show and len(scores.means) == len(report.record.study.arms):
+            self.dots.show_chart(of_study.prompt_dots(report, self.place, scores.means), stale=self.is_stale)
 
     def _read_out(self, reading: str) -> None:
         """The value under the pointer takes the legend's place."""
@@ -174,11 +168,8 @@ class StatisticsPanel(Card):
         if report:
             summary = report.summaries[self.place]
             full = next((row for row in summary.by_category if row.category == self.category), summary.rows[0])
-            self.summary.say(
-                f"{'Out of date: ' * self.is_stale}{full.category or full.model}, {full.prompts:,} prompts, n "
-                f"= {full.n:,}, "
-                f"95% intervals"
-            )
+            text = f"{full.category or full.model}, {full.prompts:,} prompts, n = {full.n:,}, 95% intervals"
+            self.summary.say(f"Out of date: {text}" if self.is_stale else text)
         else:
             self.summary.say("")
 

@@ -4,16 +4,18 @@ from PySide6.QtCore import Qt, QTimer
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QSplitter, QVBoxLayout, QWidget
 
+from padtone_engine.jobs.client import Priority
+from padtone_engine.jobs.generating import RunStudy
+from padtone_engine.jobs.replies import Studies
+from padtone_engine.jobs.stored import ReadStudies, ReadStudyDefinition
 from padtone_engine.planning.study import Study
 from padtone_engine.statistics.report import Report
 from padtone_engine.workspace.gallery import Filter
-from padtone_gui.common.progress import JobBar
-from padtone_gui.common.watch import WorkspaceWatch
 from padtone_gui.common.widgets import Picker, button, entry, in_a_row, spaced
-from padtone_gui.engine import questions
-from padtone_gui.engine.job_handle import LONG_STUDY, JobHandle
-from padtone_gui.engine.messages import RunStudy
+from padtone_gui.engine.job_bar import JobBar
+from padtone_gui.engine.job_handle import JobHandle, ignore_reply
 from padtone_gui.experiment.controller import Controller
+from padtone_gui.experiment.workspace_watch import WorkspaceWatch
 from padtone_gui.export.exporter import Exporter
 from padtone_gui.studies.dialog import StudyDialog
 from padtone_gui.studies.gallery import Gallery
@@ -40,12 +42,11 @@ class StudyTab(QWidget):
         self.report: Report | None = None
         self._wanted: str | None = None
         self._pending: Filter | None = None
-        self.running, self._reading = (
-            JobHandle(controller.generator, self, LONG_STUDY),
-            JobHandle(controller.analyst, self),
-        )
-        self._editing, self._resuming = JobHandle(controller.analyst, self), JobHandle(controller.analyst, self)
         self.dialog = StudyDialog(controller, exporter, self)
+        self.running = JobHandle(controller.generator, self, ignore_reply, Priority.LONG_STUDY)
+        self._reading = JobHandle(controller.analyst, self, self._show_studies)
+        self._editing = JobHandle(controller.analyst, self, self.dialog.edit)
+        self._resuming = JobHandle(controller.analyst, self, self.start)
         self.job = JobBar(
             self.running,
             "Resume",
@@ -92,11 +93,8 @@ class StudyTab(QWidget):
         self.search.textEdited.connect(self._search)
         self.studies.picked.connect(self.show_study)
         self.dialog.started.connect(self.start)
-        self._reading.answered.connect(self._show_studies)
         self._reading.failed.connect(self.job.fail)
-        self._editing.answered.connect(self.dialog.edit)
-        self._resuming.answered.connect(self.start)
-        self.running.ended.connect(self._read)
+        self.running.finished.connect(self._read)
         self.job.button.clicked.connect(self._read)
         self.gallery.counted.connect(self._describe)
         self.statistics.prompt_opened.connect(self.show_prompt)
@@ -105,7 +103,7 @@ class StudyTab(QWidget):
         self._elsewhere.timeout.connect(self._read)
         watch.changed.connect(self._read)
         controller.workspace_changed.connect(self._forget)
-        self._show_studies(questions.Studies([], None))
+        self._show_studies(Studies([], None))
 
     def start(self, study: Study) -> None:
         if self.running.activity:
@@ -131,23 +129,25 @@ class StudyTab(QWidget):
 
     def _read(self) -> None:
         if self.isVisible():
-            self._reading.ask_again(questions.studies, self._controller.workspace, self._wanted)
+            self._reading.start_when_free(ReadStudies(self._controller.workspace, self._wanted))
 
     def _forget(self) -> None:
         self.running.cancel()
-        self._show_studies(questions.Studies([], None))
+        self._show_studies(Studies([], None))
         self.show_study(None)
 
-    def _fetch(self, handle: JobHandle) -> None:
+    def _fetch(self, handle: JobHandle[None, Study]) -> None:
         if self.report:
-            handle.ask(questions.definition, self._controller.workspace, self.report.name)
+            handle.start(ReadStudyDefinition(self._controller.workspace, self.report.name))
 
-    def _show_studies(self, studies: questions.Studies) -> None:
+    def _show_studies(self, studies: Studies) -> None:
         if self._wanted and studies.report is None and not self.running.activity and studies.names:
             self.show_study(None)
             return
         self.report = report = studies.report
-        names = [*studies.names, *[self._wanted] * bool(self._wanted and self._wanted not in studies.names)]
+        names = list(studies.names)
+        if self._wanted and self._wanted not in names:
+            names.append(self._wanted)
         self.studies.offer({name: str(name) for name in reversed(names)} or {None: "No study yet"})
         self.studies.show_value(report.name if report else self._wanted)
         for part in (*self._filters, self.edit, self.export):
@@ -215,15 +215,10 @@ class StudyTab(QWidget):
             self.job.say("")
             return
         skipped = sum(row.skipped for row in report.rows)
-        facts = [
-            f"{report.finished:,} of {report.record.images:,} done",
-            f"{failed:,} failed" * bool(failed),
-            f"{skipped:,} skipped" * bool(skipped),
-        ]
-        self.job.say(
-            " · ".join(
-                filter(
-                    None, ["Running in another program" * is_elsewhere, *facts, f"{len(self.gallery.items):,} on show"]
-                )
-            )
-        )
+        facts = ["Running in another program"] if is_elsewhere else []
+        facts.append(f"{report.finished:,} of {report.record.images:,} done")
+        if failed:
+            facts.append(f"{failed:,} failed")
+        if skipped:
+            facts.append(f"{skipped:,} skipped")
+        self.job.say(" · ".join([*facts, f"{len(self.gallery.items):,} on show"]))

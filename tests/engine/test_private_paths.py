@@ -7,9 +7,9 @@ import pytest
 
 from padtone_engine import PadtoneError, Study, Workspace
 from padtone_engine.core.resources import RESOURCES
+from padtone_engine.jobs.exporting import SaveReport, SaveStudy
 from padtone_engine.planning.study_files import read_study
 from padtone_engine.wording.descriptions import model_label
-from padtone_gui.engine import questions
 from tests.support.exports import all_text, files_in, run
 from tests.support.loras import save_lora
 from tests.support.subjects import Subject
@@ -77,7 +77,7 @@ def test_reports_with_a_scorer_that_failed(out):
     with pytest.raises(PadtoneError, match="Cannot load the scorer"):
         run(f"study {HOME}/s.toml {MODEL} --seeds 1 --first 1")
     (out / "rows.json").write_text(run(f"report w --json --out {out}").stdout)
-    questions.save_report(Workspace("w").folder, "s (sd)", out / "from-the-window.html")
+    SaveReport(Workspace("w").folder, "s (sd)", out / "from-the-window.html").reply()
     check(out, "m.txt", "brokendidnotload", "LoRApytorch_lora_weights.safetensors0.5")
 
 
@@ -97,7 +97,7 @@ def test_a_saved_study_leaves_out_the_home_folder_and_reads_back_the_same(root, 
         kid_features=f"{home}/clip",
         conditions=[{"replace": "1", "fill": "mean", "mean_of": f"{home}/m.txt"}],
     )
-    file = questions.save_study(study, home / folder / "saved.toml")
+    file = SaveStudy(study, home / folder / "saved.toml").reply()
     assert MARK not in file.read_text() and f'"{start}m.txt"' in file.read_text()
     assert read_study(file) == study
 

@@ -13,7 +13,7 @@ from PIL.PngImagePlugin import PngInfo
 from padtone_engine import PadtoneError, run_study
 from padtone_engine.export.recipe import read_recipe
 from padtone_engine.export.writing import write_folder, write_pages
-from padtone_gui.engine import questions
+from padtone_engine.jobs.exporting import SaveImage, SaveReport
 from tests.support.exports import drawings_in, files_in, run
 from tests.support.studies import small_study
 
@@ -122,9 +122,9 @@ def test_the_window_replaces_pages_only_with_the_file_that_the_user_agreed_to(ou
     result = engine.generate(read_recipe(out / "g.png").options)
     (out / "g.png").rename("moved.png")
     with pytest.raises(PadtoneError, match="page of an earlier figure"):
-        questions.save_image(result, out / "g.png")
+        SaveImage(result, out / "g.png").reply()
     (out / "moved.png").rename("g.png")
-    questions.save_image(result, out / "g.png")
+    SaveImage(result, out / "g.png").reply()
     assert [path.name for path in out.glob("g*")] == ["g.png"]
 
 
@@ -134,10 +134,10 @@ def test_the_window_puts_no_page_among_another_reports_tables(out, is_listed):
         (out / "a" / LIST).unlink()
     before = files_in(out / "a")
     with pytest.raises(PadtoneError, match="of an earlier report"):
-        questions.save_report(Path("../w"), "B", out / "a/report.html")
+        SaveReport(Path("../w"), "B", out / "a/report.html").reply()
     assert files_in(out / "a") == before
     for study in "AB":
-        questions.save_report(Path("../w"), study, out / "report.html")
+        SaveReport(Path("../w"), study, out / "report.html").reply()
     assert "<h1>B</h1>" in (out / "report.html").read_text("utf-8")
 
 

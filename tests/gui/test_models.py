@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QFileDialog, QInputDialog
 from padtone_engine import select
 from padtone_engine.core.resources import RESOURCES
 from padtone_engine.core.tokens import Position
-from padtone_gui.images.scoring import Scoring
+from padtone_gui.experiment.scoring import Scoring
 from tests.support import original_formats as original
 from tests.support.changes import scale_in_place
 from tests.support.hub import serving

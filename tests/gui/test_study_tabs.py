@@ -120,7 +120,7 @@ def test_a_study_from_a_dropped_file_gives_way_survives_a_kill_and_resumes(open_
     user.drag(2, 2)
     user.settle()
     assert user.cells(-1)[0].shown and tab.running.activity
-    os.kill(user.controller.generator.child_pid, signal.SIGKILL)
+    os.kill(user.controller.generator.client.child_pid, signal.SIGKILL)
     user.wait(lambda: "stopped" in tab.job.problem and tab.job.button.isEnabled() and not tab.running.activity)
     assert tab.job.button.text() == "Resume"
     file.unlink()

@@ -13,10 +13,7 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 from padtone_gui import startup
-from padtone_gui.engine.messages import Failed, Idle
-from padtone_gui.engine.thread import EngineThread
 from tests.support.hub import serving
-from tests.support.services import hungry
 
 LAUNCH = "from padtone_gui.app import main; main()"
 
@@ -27,7 +24,7 @@ def start_long_job(user):
 
 
 def test_cancel_and_the_strip_do_not_wait_for_the_image(user):
-    pid = user.controller.generator.child_pid
+    pid = user.controller.generator.client.child_pid
     start_long_job(user)
     user.type(user.window.prompt_bar.prompt, "a tree", enter=False)
     user.wait(lambda: user.window.selection.strip.tokens.prompt == "a tree")
@@ -37,7 +34,7 @@ def test_cancel_and_the_strip_do_not_wait_for_the_image(user):
     user.controller.change(steps=2, size=None)
     user.settle()
     assert user.images(0)[0].size == (64, 64)
-    assert user.controller.generator.child_pid == pid
+    assert user.controller.generator.client.child_pid == pid
     assert all(entry.options.steps != 200 for entry in user.window.history.entries)
 
 
@@ -47,35 +44,13 @@ def test_killed_processes_are_reported_and_restarted_and_work_is_kept(user):
     experiment = user.controller.experiment
     for thread in (user.controller.generator, user.controller.reader):
         user.controller.notify(None)
-        psutil.Process(thread.child_pid).kill()
+        psutil.Process(thread.client.child_pid).kill()
         # The lost job repeats the notice before it ends, and that must not pass for the next process's.
         user.wait(lambda: "has been restarted" in user.notice and not user.controller.activity)
     assert user.controller.experiment == experiment
     user.controller.change(steps=2, size=None, prompt="a red house")
     user.settle()
     assert (user.notice, user.images(-1)[0].size) == ("", (64, 64))
-
-
-def test_running_out_of_memory_replaces_the_process(qtbot):
-    thread, events = EngineThread(hungry), []
-    thread.happened.connect(events.append)
-    thread.start()
-    try:
-        for job in ("pid", "too big", "pid"):
-            ended = len(events)
-            thread.submit(job)
-            qtbot.waitUntil(
-                lambda job=job, ended=ended: any((e.job, e.content) == (job, Idle()) for e in events[ended:]),
-                timeout=30_000,
-            )
-    finally:
-        thread.stop()
-    before, failure, _own, after = (event.content for event in events if event.content != Idle())
-    assert isinstance(failure, Failed)
-    assert "Out of memory" in failure.message
-    assert "restarted" in failure.message
-    assert before != after
-    assert not any(map(psutil.pid_exists, (before, after)))
 
 
 def test_a_download_waits_for_consent_and_can_be_cancelled_and_continued(open_window, tiny, tmp_path, monkeypatch):
@@ -93,7 +68,7 @@ def test_a_download_waits_for_consent_and_can_be_cancelled_and_continued(open_wi
         user.click(user.window.notice.action)
         user.wait(lambda: any(file.stat().st_size >= 10**7 for file in tmp_path.rglob("*.incomplete")))
         assert user.window.status.state.text().startswith("Downloading 0.1 GB")
-        pid = user.controller.generator.child_pid
+        pid = user.controller.generator.client.child_pid
         user.click(user.window.status.cancel)
         user.wait(lambda: not psutil.pid_exists(pid))
 

@@ -71,7 +71,7 @@ def test_pin_undo_inspect_and_export(user, tmp_path, monkeypatch):
     assert """--replace '"red house"' --level encoder""" in QApplication.clipboard().text()
 
     monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda _, title, name, kinds: (str(tmp_path / name), kinds))
-    window.save_image()
+    window.centre.save_image()
     user.wait((tmp_path / "image.png").exists)
     assert gap(Image.open(tmp_path / "image.png"), user.images(4)[1]) == 0
 
@@ -188,7 +188,7 @@ def test_a_shortcut_takes_what_is_typed_and_escape_gives_it_up(user):
 
     user.click(user.window.prompt_bar.live)
     user.type(field, "3")
-    user.window.save_image()
+    user.window.centre.save_image()
     assert "out of date" in user.notice
     user.controller.undo()
     assert not any(cell.stale for cell in user.cells(FULL))

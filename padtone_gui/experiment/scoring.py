@@ -3,9 +3,10 @@
 from PySide6.QtCore import QObject, QSettings, Signal
 
 from padtone_engine.core.scorers import MINI_CLIP, NONE, Sources, choose_scorers
+from padtone_engine.jobs.generating import Score
+from padtone_engine.jobs.replies import Scored
 from padtone_engine.statistics.scores import Scores
 from padtone_gui.engine.job_handle import JobHandle
-from padtone_gui.engine.messages import Score, Scored
 from padtone_gui.experiment.controller import Controller
 
 
@@ -18,10 +19,9 @@ class Scoring(QObject):
         self.scores: dict[str, Scores] = {}
         self.scale = self.problem = self.name = ""
         self._sources = Sources()
-        self._handle = JobHandle(controller.scorer, self)
-        self._handle.answered.connect(self._accept)
+        self._handle = JobHandle(controller.scorer, self, self._accept)
         self._handle.failed.connect(self._fail)
-        self._handle.moved.connect(self._refresh)
+        self._handle.activity_changed.connect(self._refresh)
         controller.board_changed.connect(self._refresh)
 
     @property
@@ -35,7 +35,9 @@ class Scoring(QObject):
             return self.problem or "No scorer"
         if self.awaits_consent:
             return f"Scores need {self.name}, which is downloaded on first use"
-        return self.scale if self.scale else "Loading the scorer…" * bool(self._handle.activity)
+        if not self.scale and self._handle.activity:
+            return "Loading the scorer…"
+        return self.scale
 
     def allow(self) -> None:
         """It also tries again after a failure."""

@@ -1,6 +1,7 @@
 """The button that starts and stops a long job, with its progress and time left."""
 
 from collections.abc import Callable
+from typing import Any
 
 from PySide6.QtWidgets import QProgressBar, QWidget
 
@@ -9,7 +10,9 @@ from padtone_gui.engine.job_handle import JobHandle
 
 
 class JobBar(QWidget):
-    def __init__(self, handle: JobHandle, verb: str, tip: str, start: Callable[[], None], stop: str = "Stop") -> None:
+    def __init__(
+        self, handle: JobHandle[Any, Any], verb: str, tip: str, start: Callable[[], None], stop: str = "Stop"
+    ) -> None:
         super().__init__()
         self._handle, self._stop = handle, stop
         self.verb, self.problem, self._idle = verb, "", ""
@@ -32,7 +35,7 @@ class JobBar(QWidget):
         layout.setStretchFactor(self.warning, 1)
         layout.setContentsMargins(0, 0, 0, 0)
         self.setLayout(layout)
-        handle.moved.connect(self._refresh)
+        handle.activity_changed.connect(self._refresh)
         handle.failed.connect(self.fail)
         self._refresh()
 

@@ -1,12 +1,11 @@
-"""Turns attention and causal maps into what the strip shows."""
+"""Turns attention into what the strip shows."""
 
 import numpy as np
 
 from padtone_engine.core.tokens import Position
 from padtone_engine.statistics.attention import AttentionView
-from padtone_engine.statistics.effects import CausalMap, Measure
 from padtone_engine.wording.descriptions import label
-from padtone_gui.common.theme import DIVERGING, VIRIDIS
+from padtone_gui.common.theme import VIRIDIS
 from padtone_gui.strip.painting import Readings
 
 
@@ -30,20 +29,3 @@ def attention_readings(view: AttentionView, patch: tuple[int, int] | None) -> tu
         f"Click the patch again to clear."
     )
     return Readings(bars, {position: colours[row] for position, row in rows.items()}, tips), legend
-
-
-def effect_readings(found: CausalMap, measure: Measure) -> tuple[Readings, str]:
-    """A row's effect is the mean of the cells that hold it, and the strongest along any other axis."""
-    effects = np.moveaxis(found.effects(measure), list(found.plan.axes).index("tokens"), 0)
-    by_row: dict[Position, list[float]] = {}
-    for tick, values in zip(found.plan.axes["tokens"], effects.reshape(len(effects), -1), strict=True):
-        for position in () if np.isnan(values).all() else tick.positions:
-            by_row.setdefault(position, []).append(values[np.nanargmax(np.abs(values))])
-    means = {position: sum(values) / len(values) for position, values in by_row.items()}
-    colours = DIVERGING.map(np.clip(np.array(list(means.values())) / 2 + 0.5, 0, 1), "qcolor") if means else []
-    strongest = ", where it is strongest" * (effects.ndim > 1)
-    readings = Readings(
-        shades=dict(zip(means, colours, strict=True)),
-        tips={position: f"Effect {value:.2f}" for position, value in means.items()},
-    )
-    return readings, f"Coloured by effect{strongest}, on the map's scale: white 0, dark red 1." * bool(means)

@@ -8,8 +8,8 @@ from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from padtone_engine.core.result import Result
 from padtone_gui.common.theme import DIVERGING, theme_of
-from padtone_gui.images.difference import signed_difference
 from padtone_gui.images.picture import Lens, Picture
+from padtone_gui.inspector.difference import signed_difference
 
 _LEGEND_HEIGHT = 30
 _LEFT, _RIGHT, _CENTRE = Qt.AlignmentFlag.AlignLeft, Qt.AlignmentFlag.AlignRight, Qt.AlignmentFlag.AlignHCenter

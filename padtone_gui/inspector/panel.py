@@ -20,8 +20,8 @@ from padtone_engine.wording.row_sources import pooled_source
 from padtone_gui.attention.link import AttentionLink
 from padtone_gui.charts.maps import MapsView
 from padtone_gui.common.widgets import Card, Choice, Line, button, label, spaced
-from padtone_gui.images.comparison import Comparison
 from padtone_gui.images.picture import Lens
+from padtone_gui.inspector.comparison import Comparison
 
 _MODES = {
     "image": ("Image", "The image alone. The wheel zooms and dragging pans."),

@@ -1,0 +1,70 @@
+"""The plug-ins that the user has loaded. They last until the window closes, and are never stored."""
+
+from pathlib import Path
+from typing import Any
+
+from PySide6.QtCore import QObject, Signal
+
+from padtone_engine.core.result import Progress
+from padtone_engine.jobs.generating import LoadPlugin
+from padtone_engine.jobs.protocol import Event, Failed, Finished
+from padtone_engine.jobs.replies import PluginLoaded
+from padtone_gui.engine.thread import EngineThread
+
+
+class Plugins(QObject):
+    """The client loads each again in every new process, so a job's events can come more than once."""
+
+    changed = Signal()
+    loaded = Signal(str)  # only when the user has asked, with what to tell them
+    failed = Signal(str)
+
+    def __init__(self, generator: EngineThread[Any], parent: QObject) -> None:
+        super().__init__(parent)
+        self._client = generator.client
+        self._edits: dict[Path, tuple[str, ...]] = {}
+        self._requested: set[Path] = set()
+        self._jobs: dict[Path, LoadPlugin] = {}
+        self.loading: set[Path] = set()
+        generator.happened.connect(self._on_event)
+
+    @property
+    def edits(self) -> tuple[str, ...]:
+        return tuple(name for names in self._edits.values() for name in names)
+
+    def load(self, path: Path) -> None:
+        path = path.resolve()
+        self._jobs[path] = LoadPlugin(path)
+        self._requested.add(path)
+        self.loading.add(path)
+        self._client.submit(self._jobs[path], slot=path)
+        self.changed.emit()
+
+    def cancel(self) -> None:
+        """Gives up those that are loading, since a file's code may never return."""
+        for path in self.loading:
+            self._client.cancel(path)
+            del self._jobs[path]
+            self._edits.pop(path, None)
+        self.loading.clear()
+        self.changed.emit()
+
+    def _on_event(self, event: Event[object]) -> None:
+        if not isinstance(event.job, LoadPlugin) or event.job is not self._jobs.get(event.job.path):
+            return
+        path = event.job.path
+        match event.content:
+            case Progress():
+                self.loading.add(path)
+            case PluginLoaded(edits):
+                self._edits[path] = edits
+                if path in self._requested:
+                    self.loaded.emit(f"Loaded {path.name} until the window closes. Its edits: {', '.join(edits)}.")
+            case Failed(message):
+                if self._edits.pop(path, None):
+                    message = f"The plug-in {path.name} is no longer loaded. {message}"
+                self.failed.emit(message)
+            case Finished():
+                self.loading.discard(path)
+                self._requested.discard(path)
+        self.changed.emit()
