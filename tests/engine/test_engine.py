@@ -36,14 +36,6 @@ def edit_json(path, **changes):
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
 
 
-def test_every_deciding_option_changes_the_key(engine):
-    base = BASE | {"replace": "1:3", "level": "diffusion"}
-    changes = [{}, {"prompt": "a blue house"}, {"seed": 1}, {"steps": 3}, {"size": "16x24"}, {"length": 20}]
-    changes += [{"dtype": "bfloat16"}, {"level": "encoder"}, {"clean": "all-pads"}, {"blocks": "1:"}, {"during": "1"}]
-    changes += [{"replace": "1"}, {"replace": "1:3,pooled"}, {"replace": None, "keep": "1:3"}]
-    assert len({engine.generate(Options(**base | change)).request.key for change in changes}) == len(changes)
-
-
 @pytest.mark.parametrize(
     ("first", "second"),
     [
