@@ -12,8 +12,6 @@ from padtone_engine.core.options import Options
 from padtone_engine.core.request import Request
 from padtone_engine.core.tokens import Tokens
 
-GENERATING, DOWNLOADING = "Generating", "Downloading"
-
 
 class Provenance(Frozen):
     created: str
@@ -51,10 +49,6 @@ class Progress:
     done: float | None = None
     is_warning: bool = False  # the stage is a problem that the work goes on in spite of
     phase: Phase = Phase.OTHER
-
-    def __post_init__(self) -> None:
-        if self.stage == GENERATING:
-            object.__setattr__(self, "phase", Phase.GENERATING)
 
     @classmethod
     def generating(cls, done: float) -> "Progress":

@@ -225,8 +225,9 @@ class Client(Generic[Service]):
         if isinstance(content, Failed):
             running.has_failed = True
         if isinstance(content, Finished) and entry.job.is_setup:
-            self._setup.pop(entry.slot, None)  # so that they stay in the order in which they last ran
-            if not running.has_failed:
+            if running.has_failed:
+                self._setup.pop(entry.slot, None)
+            else:
                 self._setup[entry.slot] = entry
         self._on_event(Event(entry.job, content))
 

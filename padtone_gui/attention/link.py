@@ -21,7 +21,7 @@ _MAX_KEPT = 32
 
 
 @dataclass(frozen=True)
-class Looking:
+class AttentionChoice:
     result: Result | None = None
     other: Result | None = None  # the one that it is compared with
     flow: Flow = "image-to-text"
@@ -42,7 +42,7 @@ class AttentionLink(QObject):
     def __init__(self, controller: Controller) -> None:
         super().__init__(controller)
         self._controller = controller
-        self.looking = Looking()
+        self.choice = AttentionChoice()
         self._kept: dict[tuple[str, Focus], Attention] = {}
         self._views: dict[tuple[str, Focus, int | None], AttentionView] = {}
         self._problems: dict[tuple[str, Focus], str] = {}
@@ -53,14 +53,14 @@ class AttentionLink(QObject):
         self._reading.failed.connect(self._fail)
         self._making.failed.connect(self._fail)
 
-    def look(self, **changes: object) -> None:
+    def choose(self, **changes: object) -> None:
         if all(
-            getattr(self.looking, name) is value
-            or (not isinstance(value, Result) and getattr(self.looking, name) == value)
+            getattr(self.choice, name) is value
+            or (not isinstance(value, Result) and getattr(self.choice, name) == value)
             for name, value in changes.items()
         ):
             return
-        self.looking = replace(self.looking, **changes)  # type: ignore[arg-type]
+        self.choice = replace(self.choice, **changes)  # type: ignore[arg-type]
         if changes.keys() == {"pointed"}:
             self.pointed.emit()
         else:
@@ -74,17 +74,17 @@ class AttentionLink(QObject):
 
     @property
     def view(self) -> AttentionView | None:
-        return self.view_of(self.looking.result)
+        return self.view_of(self.choice.result)
 
     @property
     def mean(self) -> Attention | None:
-        result = self.looking.result
+        result = self.choice.result
         return self._kept.get((result.request.key, Focus())) if result else None
 
     @property
     def status(self) -> str:
         """Why there is no view."""
-        if self.looking.result is None:
+        if self.choice.result is None:
             return "Choose an image that is up to date to see its attention."
         return next(
             iter(self._problems.values()),
@@ -98,35 +98,35 @@ class AttentionLink(QObject):
             or (attention := self._kept.get((result.request.key, focus))) is None
         ):
             return None
-        key = result.request.key, focus, self.looking.step
+        key = result.request.key, focus, self.choice.step
         if key not in self._views or self._views[key].result is not result:
             self._views = dict(list(self._views.items())[-1:]) | {
-                key: AttentionView(result, attention, self.looking.step)
+                key: AttentionView(result, attention, self.choice.step)
             }
         return self._views[key]
 
     def rows(self, view: AttentionView) -> list[int]:
         """With nothing pointed at or selected, the pads."""
-        rows = view.rows_of(self.looking.pointed) or view.rows_of(self.looking.selected)
+        rows = view.rows_of(self.choice.pointed) or view.rows_of(self.choice.selected)
         return rows or [row for row, part in enumerate(view.parts) if part == "pads"] or [0]
 
     def _focus(self, result: Result) -> Focus | None:
         """Finer detail needs the mean maps first, whose size says how many steps can be held at once."""
-        looking, mean = self.looking, self._kept.get((result.request.key, Focus()))
+        choice, mean = self.choice, self._kept.get((result.request.key, Focus()))
         steps = None
-        if looking.step is not None:
+        if choice.step is not None:
             if mean is None:
                 return None
             count = max(1, MAX_DETAIL_BYTES // mean.maps.nbytes)
-            first = looking.step - looking.step % count
-            steps = first, max(min(first + count, result.request.settings.steps), looking.step + 1)
-        return _focus(looking.flow, looking.block, looking.head, steps)
+            first = choice.step - choice.step % count
+            steps = first, max(min(first + count, result.request.settings.steps), choice.step + 1)
+        return _focus(choice.flow, choice.block, choice.head, steps)
 
     def _fetch(self) -> None:
-        looking, workspace = self.looking, self._controller.workspace
+        choice, workspace = self.choice, self._controller.workspace
         needs = [
             (result, focus)
-            for result in (looking.result, looking.other)
+            for result in (choice.result, choice.other)
             if result
             for focus in (Focus(), self._focus(result))
             if focus
@@ -146,7 +146,7 @@ class AttentionLink(QObject):
                 if focus == Focus() and key not in self._not_stored:
                     self._asked = need
                     self._reading.start(ReadAttention(workspace, key))
-                elif looking.is_wanted or (self._controller.live and self._controller.board.has(result.options)):
+                elif choice.is_wanted or (self._controller.live and self._controller.board.has(result.options)):
                     self._asked = need
                     self._making.start(CaptureAttention(workspace, ((result.options, key),), focus))
         self.changed.emit()
@@ -157,7 +157,7 @@ class AttentionLink(QObject):
         if attention is None:
             self._not_stored = {key}.union(
                 one.request.key
-                for one in (self.looking.result, self.looking.other)
+                for one in (self.choice.result, self.choice.other)
                 if one and one.request.key in self._not_stored
             )
         else:
@@ -172,7 +172,7 @@ class AttentionLink(QObject):
         self._fetch()
 
     def _trim(self) -> None:
-        shown = [one for one in (self.looking.result, self.looking.other) if one]
+        shown = [one for one in (self.choice.result, self.choice.other) if one]
         needed = {(one.request.key, focus) for one in shown for focus in (Focus(), self._focus(one))}
         for key in [key for key in self._kept if key not in needed]:
             size = sum((kept.maps if kept.by_step is None else kept.by_step).nbytes for kept in self._kept.values())

@@ -53,8 +53,8 @@ class AttentionTab(QWidget):
         self.maps.canvas.cell_clicked.connect(self._click)
 
         for name, picker in (("flow", self.flow), ("block", self.block), ("head", self.head), ("scale", self.scale)):
-            picker.picked.connect(lambda value, name=name: link.look(**{name: value}))
-        self.step.valueChanged.connect(lambda step: link.look(step=None if step < 0 else step))
+            picker.picked.connect(lambda value, name=name: link.choose(**{name: value}))
+        self.step.valueChanged.connect(lambda step: link.choose(step=None if step < 0 else step))
         for picker in (self.condition, self.seed):
             picker.picked.connect(self._choose_cell)
         for chooser in (self.views, self.other):
@@ -101,7 +101,7 @@ class AttentionTab(QWidget):
         """Elsewhere nothing would say that the maps are of one block, head or step."""
         if not event.spontaneous():
             self._stop_play()
-            self._link.look(other=None, flow="image-to-text", block=None, head=None, step=None)
+            self._link.choose(other=None, flow="image-to-text", block=None, head=None, step=None)
 
     def _choose_cell(self) -> None:
         if self.condition.value is not None:
@@ -117,7 +117,7 @@ class AttentionTab(QWidget):
             if column.column.condition
         }
         column, row = self._grid.chosen
-        shown = self._link.looking.result
+        shown = self._link.choice.result
         is_opened = shown is not None and shown.options != getattr(self._grid.chosen_cell.shown, "options", None)
         self.condition.offer(
             names
@@ -133,16 +133,16 @@ class AttentionTab(QWidget):
         cell = board.columns[self.other.value].cells[row] if is_comparing else None
         self.other.setVisible(is_comparing)
         self.difference.setVisible(is_comparing)
-        self._link.look(other=cell.shown if cell and not cell.stale else None)
+        self._link.choose(other=cell.shown if cell and not cell.stale else None)
         self._refresh()
 
     def _refresh(self) -> None:
         if not self.isVisible():
             return
-        link, looking = self._link, self._link.looking
+        link, choice = self._link, self._link.choice
         if mean := link.mean:
             blocks, steps, _ = mean.shares.shape
-            heads = max(mean.heads) if looking.block is None or looking.block >= blocks else mean.heads[looking.block]
+            heads = max(mean.heads) if choice.block is None or choice.block >= blocks else mean.heads[choice.block]
             self.block.offer({None: "All blocks"} | {index: f"Block {index}" for index in range(blocks)})
             self.head.offer({None: "All heads"} | {index: f"Head {index}" for index in range(heads)})
             with QSignalBlocker(self.step):
@@ -151,16 +151,16 @@ class AttentionTab(QWidget):
             lacking = [
                 name
                 for name, count in (("block", blocks), ("head", heads), ("step", steps))
-                if (getattr(looking, name) or 0) >= count
+                if (getattr(choice, name) or 0) >= count
             ]
             if lacking:
-                link.look(**dict.fromkeys(lacking))
+                link.choose(**dict.fromkeys(lacking))
                 return
         for name, picker in (("flow", self.flow), ("block", self.block), ("head", self.head)):
-            picker.show_value(getattr(looking, name))
+            picker.show_value(getattr(choice, name))
         with QSignalBlocker(self.step):
-            self.step.setValue(-1 if looking.step is None else looking.step)
-        self._step_name.setText("All steps" if looking.step is None else f"Step {looking.step}")
+            self.step.setValue(-1 if choice.step is None else choice.step)
+        self._step_name.setText("All steps" if choice.step is None else f"Step {choice.step}")
         first, second = self._charts()
         self.maps.show_chart(first)
         self.difference.show_chart(second)
@@ -168,26 +168,26 @@ class AttentionTab(QWidget):
 
     def _charts(self) -> tuple[Maps | str, Maps | str]:
         link, view = self._link, self._link.view
-        if self.views.value == "sites" and link.looking.result and link.mean:
-            return of_attention.site_shares(AttentionView(link.looking.result, link.mean)), ""
+        if self.views.value == "sites" and link.choice.result and link.mean:
+            return of_attention.site_shares(AttentionView(link.choice.result, link.mean)), ""
         if view is None:
             return link.status, ""
         if self.views.value == "sheet":
-            return of_attention.sheet(view, link.looking.scale), ""
-        if (other := link.view_of(link.looking.other)) is None:
-            return link.status if link.looking.other else "The other condition has no image yet.", ""
+            return of_attention.sheet(view, link.choice.scale), ""
+        if (other := link.view_of(link.choice.other)) is None:
+            return link.status if link.choice.other else "The other condition has no image yet.", ""
         try:
-            return of_attention.side_by_side(view, other, link.rows(view), link.looking.scale)
+            return of_attention.side_by_side(view, other, link.rows(view), link.choice.scale)
         except PadtoneError as error:
             return str(error), ""
 
     def _click(self, panel: int, y: int, x: int) -> None:
         if self.views.value == "sites":
             self.views.show_value("sheet")
-            self._link.look(block=y, step=x)
+            self._link.choose(block=y, step=x)
             self._follow_grid()
         elif self.views.value == "sheet" or panel == 0:
-            self._link.look(patch=None if self._link.looking.patch == (y, x) else (y, x))
+            self._link.choose(patch=None if self._link.choice.patch == (y, x) else (y, x))
 
     def _toggle_play(self) -> None:
         if self._timer.isActive():
@@ -209,7 +209,7 @@ class AttentionTab(QWidget):
         link, view = self._link, self._link.view
         others: dict[str, Chart] = (
             {
-                "Overlay": of_attention.overlay(view, link.rows(view), link.looking.scale),
+                "Overlay": of_attention.overlay(view, link.rows(view), link.choice.scale),
                 "Share of each token": of_attention.share_bars(view),
             }
             if view

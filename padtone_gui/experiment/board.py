@@ -76,13 +76,11 @@ class Board:
                 del self._outcomes[options]
 
     def accept(self, options: Options, outcome: Result | str) -> None:
-        if isinstance(outcome, Result):  # if the model's files have changed, all made from the old ones is stale
+        if isinstance(outcome, Result):
             self._outcomes = {
                 other: kept
                 for other, kept in self._outcomes.items()
-                if isinstance(kept, str)
-                or kept.request.weights == outcome.request.weights
-                or any(getattr(other, name) != getattr(options, name) for name in _NAME_THE_WEIGHTS)
+                if isinstance(kept, str) or not _is_outdated(other, kept, options, outcome)
             }
         self._outcomes[options] = outcome
         for column in self.columns:
@@ -141,3 +139,11 @@ class Board:
     @staticmethod
     def _slot(index: int, column: Column) -> object:
         return {"paper": index, "pinned": column.condition, "selection": None}[column.kind]
+
+
+def _is_outdated(old_options: Options, old: Result, new_options: Options, new: Result) -> bool:
+    """Whether a new image shows that the model's or the plug-in's files have changed since the old one."""
+    is_same_model = all(getattr(old_options, name) == getattr(new_options, name) for name in _NAME_THE_WEIGHTS)
+    if is_same_model and old.request.weights != new.request.weights:
+        return True
+    return old_options.edit == new_options.edit and old.request.edit != new.request.edit

@@ -24,7 +24,7 @@ from padtone_gui.common.widgets import tooltip
 from padtone_gui.experiment.board import BoardColumn, Cell
 from padtone_gui.experiment.controller import Controller
 from padtone_gui.experiment.scoring import Scoring
-from padtone_gui.images.picture import Lens, Picture
+from padtone_gui.images.picture import LinkedZoom, Picture
 
 _TITLE = 44  # where a title ends if its subtitle takes one line
 _HEADER = _TITLE + 33
@@ -45,11 +45,11 @@ _MOVES: dict[int, tuple[int, int]] = {
 class Grid(QAbstractScrollArea):
     cell_chosen = Signal()
 
-    def __init__(self, controller: Controller, scoring: Scoring, lens: Lens) -> None:
+    def __init__(self, controller: Controller, scoring: Scoring, zoom: LinkedZoom) -> None:
         super().__init__()
         self.setObjectName("plain")
         self.setAccessibleName("Images")
-        self._controller, self._scoring, self._lens = controller, scoring, lens
+        self._controller, self._scoring, self._zoom = controller, scoring, zoom
         self._chosen = (0, 0)
         self._span = controller.experiment.span
         self._pictures: dict[str, Picture] = {}
@@ -57,7 +57,7 @@ class Grid(QAbstractScrollArea):
         self._dragged_from: QPointF | None = None
         controller.board_changed.connect(self._refresh)
         scoring.changed.connect(self.viewport().update)
-        lens.moved.connect(self.viewport().update)
+        zoom.moved.connect(self.viewport().update)
 
     @property
     def chosen(self) -> tuple[int, int]:
@@ -103,7 +103,7 @@ class Grid(QAbstractScrollArea):
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         if self._dragged_from is not None:
-            self._lens.pan(event.position() - self._dragged_from, self.cell_rect(0, 0))
+            self._zoom.pan(event.position() - self._dragged_from, self.cell_rect(0, 0))
             self._dragged_from = event.position()
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
@@ -112,7 +112,7 @@ class Grid(QAbstractScrollArea):
     def wheelEvent(self, event: QWheelEvent) -> None:
         place = self._place_at(event.position())
         if place and event.modifiers() & Qt.KeyboardModifier.ControlModifier:
-            self._lens.zoom_at(1.002 ** event.angleDelta().y(), event.position(), self.cell_rect(*place))
+            self._zoom.scale_at(1.002 ** event.angleDelta().y(), event.position(), self.cell_rect(*place))
         else:
             super().wheelEvent(event)
 
@@ -172,7 +172,7 @@ class Grid(QAbstractScrollArea):
         preview = self._controller.activity and self._controller.activity.preview
         if preview and preview.cell == cell.wanted and (cell.stale or cell.shown is None):
             painter.setOpacity(_PREVIEW_OPACITY)
-            Picture(preview.image).paint(painter, rect, self._lens)
+            Picture(preview.image).paint(painter, rect, self._zoom)
             painter.setOpacity(1)
             painter.setPen(QColor(theme.text))
             painter.drawText(rect, _CENTRE, "preview")
@@ -181,7 +181,7 @@ class Grid(QAbstractScrollArea):
             painter.setOpacity(_STALE_OPACITY if cell.stale else 1)
             if (key := cell.shown.request.key) not in self._pictures:
                 self._pictures[key] = Picture(cell.shown.image)
-            self._pictures[key].paint(painter, rect, self._lens)
+            self._pictures[key].paint(painter, rect, self._zoom)
             painter.setOpacity(1)
         if column.column.condition is None and not column.error:
             text = "Drag over tokens in the strip to fill this column" if row == 0 else ""

@@ -8,7 +8,7 @@ _MAX_ZOOM = 32
 _MAX_SCALED_SIDE = 1500
 
 
-class Lens(QObject):
+class LinkedZoom(QObject):
     """The part of every image that is on show, in units of the whole image."""
 
     moved = Signal()
@@ -17,13 +17,13 @@ class Lens(QObject):
         super().__init__()
         self.rect = QRectF(0, 0, 1, 1)
 
-    def zoom(self, factor: float, about: tuple[float, float] = (0.5, 0.5)) -> None:
+    def scale(self, factor: float, about: tuple[float, float] = (0.5, 0.5)) -> None:
         """`about` is the place in the frame that stays still."""
         side = min(max(self.rect.width() / factor, 1 / _MAX_ZOOM), 1.0)
         self._show(self.rect.topLeft() + QPointF(*about) * (self.rect.width() - side), side)
 
-    def zoom_at(self, factor: float, point: QPointF, frame: QRectF) -> None:
-        self.zoom(factor, ((point.x() - frame.x()) / frame.width(), (point.y() - frame.y()) / frame.height()))
+    def scale_at(self, factor: float, point: QPointF, frame: QRectF) -> None:
+        self.scale(factor, ((point.x() - frame.x()) / frame.width(), (point.y() - frame.y()) / frame.height()))
 
     def pan(self, pixels: QPointF, frame: QRectF) -> None:
         shift = QPointF(pixels.x() / frame.width(), pixels.y() / frame.height())
@@ -48,12 +48,12 @@ class Picture:
         frame.moveCenter(room.center())
         return frame
 
-    def paint(self, painter: QPainter, room: QRectF, lens: Lens) -> None:
-        frame, seen = self.frame_in(room), lens.rect
+    def paint(self, painter: QPainter, room: QRectF, zoom: LinkedZoom) -> None:
+        frame, seen = self.frame_in(room), zoom.rect
         size = (frame.size() * (painter.device().devicePixelRatioF() / seen.width())).toSize()
         # Far in, show true pixels. Otherwise scale once, with a filter that does not alias as QPainter's does.
         image = self._image
-        if lens.rect.width() == 1 or (
+        if zoom.rect.width() == 1 or (
             size.width() < image.width() and max(size.width(), size.height()) <= _MAX_SCALED_SIDE
         ):
             if self._scaled.size() != size:

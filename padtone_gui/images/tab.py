@@ -19,7 +19,7 @@ from padtone_gui.experiment.scoring import Scoring
 from padtone_gui.experiment.workspace_watch import WorkspaceWatch
 from padtone_gui.export.exporter import Exporter
 from padtone_gui.images.grid import Grid
-from padtone_gui.images.picture import Lens
+from padtone_gui.images.picture import LinkedZoom
 from padtone_gui.images.range_warning import RangeWarning
 from padtone_gui.studies.examples import examples_study
 from padtone_gui.studies.statistics import StatisticsPanel
@@ -31,12 +31,12 @@ _OTHER_SCORERS = {"?name": "Another name…", "?folder": "A folder…"}
 
 class ImagesTab(QSplitter):
     def __init__(
-        self, controller: Controller, scoring: Scoring, lens: Lens, exporter: Exporter, watch: WorkspaceWatch
+        self, controller: Controller, scoring: Scoring, zoom: LinkedZoom, exporter: Exporter, watch: WorkspaceWatch
     ) -> None:
         super().__init__(Qt.Orientation.Vertical)
         self._controller, self._scoring = controller, scoring
         self._started: str | None = None  # the examples that were last run here
-        self.grid = Grid(controller, scoring, lens)
+        self.grid = Grid(controller, scoring, zoom)
         self.running = JobHandle(controller.generator, self, ignore_reply, Priority.SHORT_STUDY)
         self._reading = JobHandle(controller.analyst, self, self._show_studies)
         self.examples = JobBar(

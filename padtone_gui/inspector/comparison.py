@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from padtone_engine.core.result import Result
 from padtone_gui.common.theme import DIVERGING, theme_of
-from padtone_gui.images.picture import Lens, Picture
+from padtone_gui.images.picture import LinkedZoom, Picture
 from padtone_gui.inspector.difference import signed_difference
 
 _LEGEND_HEIGHT = 30
@@ -16,11 +16,11 @@ _LEFT, _RIGHT, _CENTRE = Qt.AlignmentFlag.AlignLeft, Qt.AlignmentFlag.AlignRight
 
 
 class Comparison(QWidget):
-    def __init__(self, lens: Lens) -> None:
+    def __init__(self, zoom: LinkedZoom) -> None:
         super().__init__(accessibleName="Chosen image")
         self.setMinimumSize(200, 110)
         self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
-        self._lens = lens
+        self._zoom = zoom
         self._showing: object = None
         self._picture: Picture | None = None
         self._wiped: Picture | None = None
@@ -29,7 +29,7 @@ class Comparison(QWidget):
         self.remark = ""
         self._wipe = 0.5
         self._dragged_from = QPointF()
-        lens.moved.connect(self.update)
+        zoom.moved.connect(self.update)
 
     def show_result(self, result: Result | None, full: Result | None, mode: str, *, stale: bool) -> None:
         showing = (result and result.request, full and full.request, mode)
@@ -49,7 +49,7 @@ class Comparison(QWidget):
         self.update()
 
     def wheelEvent(self, event: QWheelEvent) -> None:
-        self._lens.zoom_at(1.002 ** event.angleDelta().y(), event.position(), self._frame())
+        self._zoom.scale_at(1.002 ** event.angleDelta().y(), event.position(), self._frame())
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         self._dragged_from = event.position()
@@ -61,7 +61,7 @@ class Comparison(QWidget):
             self._wipe = min(max((event.position().x() - frame.x()) / frame.width(), 0.0), 1.0)
             self.update()
         else:
-            self._lens.pan(event.position() - self._dragged_from, frame)
+            self._zoom.pan(event.position() - self._dragged_from, frame)
         self._dragged_from = event.position()
 
     def paintEvent(self, event: QPaintEvent) -> None:
@@ -73,7 +73,7 @@ class Comparison(QWidget):
                 painter.drawText(frame, Qt.AlignmentFlag.AlignCenter, "Click an image in the grid")
                 return
             painter.setOpacity(0.3 if self._stale else 1)
-            self._picture.paint(painter, frame, self._lens)
+            self._picture.paint(painter, frame, self._zoom)
             if self._wiped:
                 self._paint_wipe(painter, frame, self._wiped)
             painter.setOpacity(1)
@@ -91,7 +91,7 @@ class Comparison(QWidget):
         left = QRectF(frame.x(), frame.y(), frame.width() * self._wipe, frame.height())
         painter.save()
         painter.setClipRect(left)
-        full.paint(painter, frame, self._lens)
+        full.paint(painter, frame, self._zoom)
         painter.setClipRect(frame)
         for colour, width in (("black", 3), ("white", 1)):
             painter.setPen(QPen(QColor(colour), width))

@@ -20,7 +20,7 @@ from padtone_engine.wording.row_sources import pooled_source
 from padtone_gui.attention.link import AttentionLink
 from padtone_gui.charts.maps import MapsView
 from padtone_gui.common.widgets import Card, Choice, Line, button, label, spaced
-from padtone_gui.images.picture import Lens
+from padtone_gui.images.picture import LinkedZoom
 from padtone_gui.inspector.comparison import Comparison
 
 _MODES = {
@@ -37,15 +37,15 @@ _LEGEND_HEIGHT = 30
 
 
 class Inspector(Card):
-    def __init__(self, lens: Lens, link: AttentionLink) -> None:
+    def __init__(self, zoom: LinkedZoom, link: AttentionLink) -> None:
         super().__init__()
         self.result: Result | None = None
         self._full: Result | None = None
         self._link = link
         self.stale = False
-        self.view, self.overlay = Comparison(lens), MapsView("Attention over the image", on_card=True)
+        self.view, self.overlay = Comparison(zoom), MapsView("Attention over the image", on_card=True)
         self.overlay.canvas.cell_clicked.connect(
-            lambda _, y, x: link.look(patch=None if link.looking.patch == (y, x) else (y, x))
+            lambda _, y, x: link.choose(patch=None if link.choice.patch == (y, x) else (y, x))
         )
         self._views = QStackedWidget()
         self._views.addWidget(self.view)
@@ -97,10 +97,10 @@ class Inspector(Card):
     def _show_attention(self) -> None:
         """Pointing at a token shows its map whatever the mode."""
         link, view = self._link, self._link.view
-        is_shown = self.modes.value == "attention" or bool(view and view.rows_of(link.looking.pointed))
+        is_shown = self.modes.value == "attention" or bool(view and view.rows_of(link.choice.pointed))
         if is_shown and view:
             rows = link.rows(view)
-            self.overlay.show_chart(overlay(view, rows, link.looking.scale), caption=view.name_of(rows))
+            self.overlay.show_chart(overlay(view, rows, link.choice.scale), caption=view.name_of(rows))
         else:
             self.overlay.show_chart(link.status)
         self._views.setCurrentIndex(is_shown)

@@ -11,7 +11,7 @@ from padtone_engine.jobs.stored import ReadResult
 from padtone_engine.workspace.gallery import Tile
 from padtone_engine.workspace.store import HistoryEntry
 from padtone_gui.attention.link import AttentionLink
-from padtone_gui.attention.readings import attention_readings
+from padtone_gui.attention.strip_overlay import attention_overlay
 from padtone_gui.attention.tab import AttentionTab
 from padtone_gui.audit.tab import AuditTab
 from padtone_gui.engine.job_handle import JobHandle
@@ -20,12 +20,12 @@ from padtone_gui.experiment.remarks import unpinned_remark
 from padtone_gui.experiment.scoring import Scoring
 from padtone_gui.experiment.workspace_watch import WorkspaceWatch
 from padtone_gui.export.exporter import Exporter
-from padtone_gui.images.picture import Lens
+from padtone_gui.images.picture import LinkedZoom
 from padtone_gui.images.tab import ImagesTab
 from padtone_gui.inspector.panel import Inspector
-from padtone_gui.maps.readings import effect_readings
+from padtone_gui.maps.strip_overlay import effect_overlay
 from padtone_gui.maps.tab import CausalTab
-from padtone_gui.strip.painting import Readings
+from padtone_gui.strip.painting import StripOverlay
 from padtone_gui.strip.panel import SelectionPanel
 from padtone_gui.studies.tab import StudyTab
 
@@ -36,7 +36,7 @@ class Centre(QTabWidget):
         controller: Controller,
         settings: QSettings,
         selection: SelectionPanel,
-        lens: Lens,
+        zoom: LinkedZoom,
         watch: WorkspaceWatch,
         window: QWidget,
     ) -> None:
@@ -48,8 +48,8 @@ class Centre(QTabWidget):
         self._opened_from, self._experiment = "", controller.experiment
         self.scoring, self.link = Scoring(controller, settings), AttentionLink(controller)
         self.exporter = exporter = Exporter(controller, self.scoring, window)
-        self.inspector = Inspector(lens, self.link)
-        self.images = ImagesTab(controller, self.scoring, lens, exporter, watch)
+        self.inspector = Inspector(zoom, self.link)
+        self.images = ImagesTab(controller, self.scoring, zoom, exporter, watch)
         self.attention = AttentionTab(controller, self.link, self.images.grid, exporter)
         self.causal, self.audit = (
             CausalTab(controller, self.scoring, exporter),
@@ -130,7 +130,7 @@ class Centre(QTabWidget):
         remark = "from history, other weights" if is_other and self._opened_from == "history" else ""
         self.inspector.show_result(result, full, stale=is_stale, remark=remark)
         selected = self._selection.strip.marks.selected if self._is_in_strip(result) else frozenset()
-        self.link.look(result=None if is_stale else result, selected=selected)
+        self.link.choose(result=None if is_stale else result, selected=selected)
 
     def _enter_tab(self) -> None:
         is_attention = self.currentWidget() is self.attention
@@ -144,11 +144,11 @@ class Centre(QTabWidget):
     def _follow_mode(self) -> None:
         wanted = self.inspector.modes.value == "attention" or self.currentWidget() is self.attention
         self._controller.wants_attention = wanted
-        self.link.look(is_wanted=wanted, patch=self.link.looking.patch if wanted else None)
+        self.link.choose(is_wanted=wanted, patch=self.link.choice.patch if wanted else None)
 
     def _point_at(self, target: Position | Selection | None) -> None:
         rows = frozenset([target]) if isinstance(target, Position) else target or frozenset()
-        self.link.look(pointed=rows if self._is_in_strip(self.link.looking.result) else frozenset())
+        self.link.choose(pointed=rows if self._is_in_strip(self.link.choice.result) else frozenset())
 
     def _is_in_strip(self, result: Result | None) -> bool:
         """Whether the strip's rows are this image's."""
@@ -158,8 +158,8 @@ class Centre(QTabWidget):
     def _mark_strip(self) -> None:
         view, found = self.link.view, self.causal.found
         if self.currentWidget() is self.causal and found and "tokens" in found.plan.axes and not self.causal.is_stale:
-            self._selection.show_readings(*effect_readings(found, self.causal.chosen_measure))
+            self._selection.show_overlay(*effect_overlay(found, self.causal.chosen_measure))
         elif view and self._is_in_strip(view.result):
-            self._selection.show_readings(*attention_readings(view, self.link.looking.patch))
+            self._selection.show_overlay(*attention_overlay(view, self.link.choice.patch))
         else:
-            self._selection.show_readings(Readings(), "")
+            self._selection.show_overlay(StripOverlay(), "")

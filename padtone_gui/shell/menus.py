@@ -16,7 +16,7 @@ from padtone_gui.common.files import ask_open, ask_prompt_file
 from padtone_gui.common.widgets import Field, confirm
 from padtone_gui.experiment.controller import Controller
 from padtone_gui.experiment.prompt_bar import PromptBar
-from padtone_gui.images.picture import Lens
+from padtone_gui.images.picture import LinkedZoom
 from padtone_gui.shell.centre import Centre
 from padtone_gui.shell.check import CheckDialog
 from padtone_gui.shell.opener import Opener
@@ -86,7 +86,7 @@ def add_edit_menu(
 def add_view_menu(
     window: QMainWindow,
     centre: Centre,
-    lens: Lens,
+    zoom: LinkedZoom,
     docks: Sequence[QDockWidget],
     reset_layout: Callable[[], None],
     switch_theme: Callable[[], None],
@@ -95,9 +95,9 @@ def add_view_menu(
     for index in range(centre.count()):
         _add(view, centre.tabText(index), partial(centre.setCurrentIndex, index), f"Ctrl+{index + 1}")
     view.addSeparator()
-    _add(view, "Zoom &in", partial(lens.zoom, 1.5), "Ctrl++", "Ctrl+=")
-    _add(view, "Zoom &out", partial(lens.zoom, 1 / 1.5), "Ctrl+-")
-    _add(view, "&Whole images", lens.reset, "Ctrl+0")
+    _add(view, "Zoom &in", partial(zoom.scale, 1.5), "Ctrl++", "Ctrl+=")
+    _add(view, "Zoom &out", partial(zoom.scale, 1 / 1.5), "Ctrl+-")
+    _add(view, "&Whole images", zoom.reset, "Ctrl+0")
     view.addSeparator()
     view.addActions([dock.toggleViewAction() for dock in docks])
     _add(view, "&Reset layout", reset_layout)

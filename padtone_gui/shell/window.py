@@ -21,7 +21,7 @@ from padtone_gui.experiment.prompt_bar import PromptBar
 from padtone_gui.experiment.state import Experiment
 from padtone_gui.experiment.workspace_watch import WorkspaceWatch
 from padtone_gui.images.history import HistoryPanel
-from padtone_gui.images.picture import Lens
+from padtone_gui.images.picture import LinkedZoom
 from padtone_gui.shell import menus
 from padtone_gui.shell.centre import Centre
 from padtone_gui.shell.check import CheckDialog
@@ -47,13 +47,13 @@ class Window(QMainWindow):
         self.controller = Controller(experiment, folder, live=bool(settings.value("live", True, bool)))
         self.controller.remark = remark
         watch = WorkspaceWatch(self.controller)
-        self.lens = Lens()
+        self.zoom = LinkedZoom()
         self.prompt_bar = PromptBar(self.controller)
         self.selection = SelectionPanel(self.controller)
         self.controls = Controls(self.controller)
         self.history = HistoryPanel(self.controller, watch)
         self.notice = NoticeBar(self.controller)
-        self.centre = centre = Centre(self.controller, settings, self.selection, self.lens, watch, self)
+        self.centre = centre = Centre(self.controller, settings, self.selection, self.zoom, watch, self)
         self.grid, self.inspector = centre.images.grid, centre.inspector
         background: dict[str, JobHandle[Any, Any]] = {
             "Examples": centre.images.running,
@@ -104,7 +104,7 @@ class Window(QMainWindow):
         controller, centre = self.controller, self.centre
         menus.add_file_menu(self, controller, centre, self.opener, self.prompt_bar)
         menus.add_edit_menu(self, controller, self.prompt_bar, self.selection)
-        menus.add_view_menu(self, centre, self.lens, self.docks, self.reset_layout, self.switch_theme)
+        menus.add_view_menu(self, centre, self.zoom, self.docks, self.reset_layout, self.switch_theme)
         menus.add_run_menu(self, controller, centre, self.check)
         menus.add_study_menu(self, centre, self.opener)
         menus.add_help_menu(self)

@@ -30,7 +30,7 @@ class Marks:
 
 
 @dataclass(frozen=True)
-class Readings:
+class StripOverlay:
     """Measurements laid over the strip, each with its value in words."""
 
     bars: Sequence[float] = ()  # by the denoiser's row, where 1 is a full bar
@@ -40,10 +40,10 @@ class Readings:
 
 class StripPainter:
     def __init__(
-        self, painter: QPainter, theme: Theme, marks: Marks, readings: Readings, cursor: Position | None
+        self, painter: QPainter, theme: Theme, marks: Marks, overlay: StripOverlay, cursor: Position | None
     ) -> None:
         self._painter, self._theme, self._marks, self._cursor = painter, theme, marks, cursor
-        self._readings = readings
+        self._overlay = overlay
         self._font = painter.font()
         self._small = QFont(self._font)
         self._small.setPointSizeF(self._font.pointSizeF() * 0.85)
@@ -85,7 +85,7 @@ class StripPainter:
         self._painter.setFont(self._font)
         self._painter.setPen(QColor(self._theme.muted))
         self._painter.drawText(rect, _CENTRE, geometry.lane.name.upper())
-        if self._readings.bars:
+        if self._overlay.bars:
             self._caption(rect, rect.bottom() + 2, "attn")
         if geometry.lane.truncated:
             self._caption(rect, rect.top() - 12, f"✂ {geometry.lane.tokens_cut}", self._theme.warning)
@@ -95,7 +95,7 @@ class StripPainter:
         rect = rect.adjusted(gap, 0, -gap, 0)
         is_clean = position in self._marks.cleaned
         self._painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-        shade, radius = self._readings.shades.get(position), 4 if rect.width() > 6 else 0
+        shade, radius = self._overlay.shades.get(position), 4 if rect.width() > 6 else 0
         if shade is None:
             self._theme.paint_role(self._painter, rect, "clean" if is_clean else role, radius)
         else:
@@ -114,7 +114,7 @@ class StripPainter:
     def _bars(self, geometry: LaneGeometry, visible: range) -> None:
         """A bar that passes the scale is drawn in the text's colour."""
         lane = geometry.lane
-        for row, share in zip(visible, self._readings.bars[lane.first_row + visible.start :], strict=False):
+        for row, share in zip(visible, self._overlay.bars[lane.first_row + visible.start :], strict=False):
             chip, height = _rect(geometry, range(row, row + 1)), max(min(share, 1) * _BAR_HEIGHT, 0.6)
             gap = chip.width() / 6 if chip.width() >= 2 else 0
             colour = self._theme.text if share > 1.001 else self._theme.roles["pads" if row in lane.pads else "prompt"]

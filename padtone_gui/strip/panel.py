@@ -17,7 +17,7 @@ from padtone_gui.common.widgets import Card, Field, Line, button, spaced
 from padtone_gui.experiment.controller import Controller
 from padtone_gui.experiment.rivals_menu import comparisons_menu
 from padtone_gui.experiment.state import Experiment
-from padtone_gui.strip.painting import Marks, Readings
+from padtone_gui.strip.painting import Marks, StripOverlay
 from padtone_gui.strip.widget import TokenStrip
 
 SPAN_HELP = (
@@ -74,8 +74,8 @@ class SelectionPanel(Card):
         layout.addLayout(row)
         controller.changed.connect(self._refresh)
 
-    def show_readings(self, readings: Readings, legend: str) -> None:
-        self.strip.show_readings(readings)
+    def show_overlay(self, overlay: StripOverlay, legend: str) -> None:
+        self.strip.show_overlay(overlay)
         self.legend.say(legend)
 
     def invert(self) -> None:

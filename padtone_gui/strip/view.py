@@ -8,7 +8,7 @@ from padtone_engine.core.tokens import POOLED, Position, Tokens
 from padtone_gui.common.theme import theme_of
 from padtone_gui.common.widgets import tooltip
 from padtone_gui.strip.geometry import PAD_CHIP_WIDTH, LaneGeometry
-from padtone_gui.strip.painting import CHIP_HEIGHT, LANE_HEIGHT, RULER_HEIGHT, Marks, Readings, StripPainter
+from padtone_gui.strip.painting import CHIP_HEIGHT, LANE_HEIGHT, RULER_HEIGHT, Marks, StripOverlay, StripPainter
 
 _NAME_WIDTH = 48
 _POOLED_WIDTH = 76
@@ -23,7 +23,7 @@ class StripView(QAbstractScrollArea):
         self.horizontalScrollBar().setSingleStep(24)
         self.tokens: Tokens | None = None
         self.marks = Marks()
-        self.readings = Readings()
+        self.overlay = StripOverlay()
         self.cursor_position: Position | None = None  # the keyboard's
         self.lanes: list[LaneGeometry] = []
         self.placeholder = ""
@@ -37,9 +37,9 @@ class StripView(QAbstractScrollArea):
             self._lay_out()
         self.viewport().update()
 
-    def show_readings(self, readings: Readings) -> None:
-        if readings != self.readings:
-            self.readings = readings
+    def show_overlay(self, overlay: StripOverlay) -> None:
+        if overlay != self.overlay:
+            self.overlay = overlay
             self.viewport().update()
 
     def point_of(self, position: Position) -> QPointF:
@@ -96,9 +96,7 @@ class StripView(QAbstractScrollArea):
             position = self.position_at(QPointF(event.pos()))
             QToolTip.showText(
                 event.globalPos(),
-                tooltip(f"{self.explain(position)}\n{self.readings.tips.get(position, '')}".strip())
-                if position
-                else "",
+                tooltip(f"{self.explain(position)}\n{self.overlay.tips.get(position, '')}".strip()) if position else "",
                 self,
             )
             return True
@@ -131,7 +129,7 @@ class StripView(QAbstractScrollArea):
                 painter.drawText(self.viewport().rect(), flags, self.placeholder)
                 return
             strip = StripPainter(
-                painter, theme, self.marks, self.readings, self.cursor_position if self.hasFocus() else None
+                painter, theme, self.marks, self.overlay, self.cursor_position if self.hasFocus() else None
             )
             if self.tokens.pooled:
                 strip.pooled(self._pooled_rect(), truncated=self.tokens.pooled_cut > 0)

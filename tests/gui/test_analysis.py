@@ -18,9 +18,9 @@ def test_attention_follows_the_pointer_the_patch_and_the_controls(user, tmp_path
     window, link, strip = user.window, user.window.centre.link, user.window.selection.strip
     overlay, full, engine = window.inspector.overlay, user.cells(0)[0].shown, Engine(tmp_path / "apart")
     expected = engine.generate(full.options, attention=Focus()).attention
-    user.wait(lambda: strip.readings.bars)
+    user.wait(lambda: strip.overlay.bars)
     shares = expected.maps.mean((1, 2))
-    assert strip.readings.bars == pytest.approx(shares / np.delete(shares, 12).max(), rel=1e-4)
+    assert strip.overlay.bars == pytest.approx(shares / np.delete(shares, 12).max(), rel=1e-4)
 
     user.qtbot.mouseMove(strip.viewport(), strip.point_of(HOUSE).toPoint())
     user.wait(overlay.isVisible)
@@ -28,8 +28,8 @@ def test_attention_follows_the_pointer_the_patch_and_the_controls(user, tmp_path
 
     tab = user.open_tab("attention")
     user.click_plot(overlay.canvas, 1.5, 5.5)
-    assert link.looking.patch == (5, 1) and f"{expected.maps[2, 5, 1]:.3g}" in strip.readings.tips[HOUSE]
-    assert strip.readings.shades[HOUSE] != strip.readings.shades[Position("t5", 31)]
+    assert link.choice.patch == (5, 1) and f"{expected.maps[2, 5, 1]:.3g}" in strip.overlay.tips[HOUSE]
+    assert strip.overlay.shades[HOUSE] != strip.overlay.shades[Position("t5", 31)]
     assert [panel.name for panel in tab.maps.chart.panels][1::12] == ["1 red", "pads 13:16"]
 
     user.click(tab.views.buttons["sites"])
@@ -40,10 +40,10 @@ def test_attention_follows_the_pointer_the_patch_and_the_controls(user, tmp_path
     np.testing.assert_allclose(tab.maps.chart.panels[1].values, detail.maps[1], rtol=1e-4)
     assert "block 4, step 3, head 2" in tab.note.toolTip()
     user.click(tab.play)
-    user.wait(lambda: link.looking.step == 5)
+    user.wait(lambda: link.choice.step == 5)
 
     user.open_tab("images")
-    assert link.view.attention.focus == Focus() and link.looking.step is None
+    assert link.view.attention.focus == Focus() and link.choice.step is None
     user.open_tab("attention")
     user.click(tab.views.buttons["compare"])
     user.pick(tab.other, 3)
@@ -52,7 +52,7 @@ def test_attention_follows_the_pointer_the_patch_and_the_controls(user, tmp_path
     assert np.array_equal(tab.difference.chart.panels[0].values, first - second) and np.abs(first - second).max() > 0.01
 
     user.type(window.prompt_bar.prompt, "a tree", enter=False)
-    assert (link.view, tab.maps.chart, strip.readings.bars) == (None, None, ())
+    assert (link.view, tab.maps.chart, strip.overlay.bars) == (None, None, ())
 
 
 def test_rivals_a_causal_map_and_the_audit(user, tmp_path):
@@ -89,12 +89,12 @@ def test_rivals_a_causal_map_and_the_audit(user, tmp_path):
     user.wait(lambda: tab.found and not tab.running.activity)
     effects = dict(zip(tab.map.chart.x_ticks, tab.map.chart.panels[0].values[0], strict=True))
     assert effects["boat"] > 0.1 > 5 * abs(effects["of"])
-    assert len(window.selection.strip.readings.shades) == 33
+    assert len(window.selection.strip.overlay.shades) == 33
     user.click_plot(tab.map.canvas, 7.5, 0.5)
     user.wait(lambda: window.inspector.result.options.replace == '"boat"' and not window.inspector.result.options.also)
     assert window.inspector.modes.buttons["wipe"].isEnabled()
     user.choose("direction", "keep")
-    assert tab.map.canvas.is_stale and not window.selection.strip.readings.shades
+    assert tab.map.canvas.is_stale and not window.selection.strip.overlay.shades
 
     user.controller.change(model="mini-sd")
     user.settle()
@@ -113,7 +113,9 @@ def test_a_slow_image_has_a_preview_and_changed_weights_outdate_the_map(open_win
     controller = user.controller
     user.wait(lambda: controller.activity and controller.activity.preview)
     assert controller.activity.preview.cell == user.cells(0)[0].wanted and user.cells(0)[0].shown is None
-    user.window.grid.grab()
+    with_preview = user.painted(0)
+    controller.cancel()
+    assert with_preview.getpixel((3, 3)) != user.painted(0).getpixel((3, 3))
 
     controller.change(size=None, steps=1)
     user.settle()

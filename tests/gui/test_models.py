@@ -51,7 +51,8 @@ def test_lanes_select_together_or_apart_and_models_switch(open_window, tiny):
         user.settle()
         assert (user.notice, user.cells(-1)[0].shown.options.model) == ("", str(tiny(name)))
         assert note in window.selection.notes.text()
-        assert not window.grab().isNull()
+        # A blanked image is black, and must not be drawn as a result.
+        assert user.draws(0, user.images(0)[0]) == (name != "sd1-flagged")
     assert user.cells(0)[0].shown.provenance.blanked
 
 

@@ -190,7 +190,7 @@ def test_the_bars_say_whose_they_are(open_window):
     user.click(selection.control)
     user.click(selection.pin)
     user.settle()
-    user.wait(lambda: selection.strip.readings.bars)
+    user.wait(lambda: selection.strip.overlay.bars)
     assert (selection.strip.marks.selected, user.window.inspector.result.options.control) == (frozenset(), 0)
     assert (
         selection.legend.isVisible() and "Control 0 for keep pads[3:7] (diffusion), seed 0" in selection.legend.text()

@@ -12,7 +12,11 @@ import psutil
 import pytest
 from safetensors.numpy import load_file, save_file
 
+from padtone_engine.core.errors import PadtoneError
+from padtone_engine.jobs.stored import ReadStudies
 from padtone_gui import startup
+from padtone_gui.common.widgets import button
+from padtone_gui.shell.bugs import BugReporter
 from tests.support.hub import serving
 
 LAUNCH = "from padtone_gui.app import main; main()"
@@ -51,6 +55,20 @@ def test_killed_processes_are_reported_and_restarted_and_work_is_kept(user):
     user.controller.change(steps=2, size=None, prompt="a red house")
     user.settle()
     assert (user.notice, user.images(-1)[0].size) == ("", (64, 64))
+
+
+def test_a_bug_in_the_window_or_in_a_child_is_shown_as_one(user, monkeypatch):
+    def refuse():
+        raise PadtoneError("No such span.")
+
+    monkeypatch.setattr(sys, "excepthook", sys.excepthook)  # so that it is put back
+    BugReporter(user.controller).install()
+    user.click(button("Fail", "", lambda: {}["lane"]))
+    user.wait(lambda: "bug in Padtone (KeyError: 'lane')" in user.notice)
+    user.click(button("Refuse", "", refuse))
+    user.wait(lambda: user.notice == "No such span.")
+    user.controller.analyst.client.submit(ReadStudies(workspace=7, name=None))
+    user.wait(lambda: "bug in Padtone (" in user.notice and "restarted" in user.notice)
 
 
 def test_a_download_waits_for_consent_and_can_be_cancelled_and_continued(open_window, tiny, tmp_path, monkeypatch):

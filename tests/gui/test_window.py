@@ -81,9 +81,9 @@ def test_pin_undo_inspect_and_export(user, tmp_path, monkeypatch):
     user.qtbot.keyClick(window.selection.strip, Qt.Key.Key_Z, Qt.KeyboardModifier.ControlModifier)
     assert [pin.replace for pin in user.controller.experiment.pinned] == ['"red house"']
 
-    window.lens.zoom(4)
+    window.zoom.scale(4)
     drag(user.qtbot, grid, grid.cell_rect(1, 0).center(), grid.cell_rect(1, 0).center() + QPointF(500, 0))
-    assert window.lens.rect.getRect() == (0, 0.375, 0.25, 0.25)
+    assert window.zoom.rect.getRect() == (0, 0.375, 0.25, 0.25)
 
 
 def test_without_live_images_go_stale_and_are_not_exported(user):
@@ -127,7 +127,7 @@ def test_bad_input_is_named_in_place_and_can_be_put_right(user):
         user.settle()
         assert note in window.selection.notes.text()
         assert user.cells(SELECTION)[0].shown.options.prompt == prompt
-        assert not window.grab().isNull()
+        assert user.draws(SELECTION, user.images(SELECTION)[0])
 
     user.controller.change(blocks="0:4")
     user.controller.change(model="no-such-model")
@@ -135,6 +135,7 @@ def test_bad_input_is_named_in_place_and_can_be_put_right(user):
     assert window.controls.windows["blocks"].field.text() == "0:4"
     assert "Unknown model" in user.notice
     assert all(cell.stale for cell in user.cells(FULL))
+    assert not user.draws(FULL, user.cells(FULL)[0].shown.image)  # it is dimmed
 
 
 def test_work_and_history_survive_a_restart_and_follow_other_programs(open_window):

@@ -1,7 +1,9 @@
 """Works the window as a user does."""
 
-from PySide6.QtCore import QMimeData, QPointF, Qt, QUrl
-from PySide6.QtGui import QDropEvent
+import numpy as np
+from PIL import Image
+from PySide6.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
+from PySide6.QtGui import QAction, QDropEvent, QImage
 from PySide6.QtWidgets import QGraphicsView
 
 from padtone_engine.core.tokens import Position
@@ -36,6 +38,10 @@ class Driver:
 
     def click(self, button):
         self.qtbot.mouseClick(button, LEFT)
+
+    def trigger(self, text):
+        (action,) = (one for one in self.window.findChildren(QAction) if one.text().replace("&", "") == text)
+        action.trigger()
 
     def choose(self, setting, value):
         self.click(self.window.controls.choices[setting].buttons[value])
@@ -76,6 +82,23 @@ class Driver:
     def images(self, column):
         assert not any(cell.stale for cell in self.cells(column))
         return [cell.shown.image for cell in self.cells(column)]
+
+    def painted(self, column):
+        """The pixels that the window draws for the column's first cell."""
+        grid = self.window.grid
+        grid.choose(column % len(self.controller.board.columns), 0)  # which scrolls to it
+        cell = grid.cell_rect(*grid.chosen).toRect().translated(grid.viewport().mapTo(self.window, QPoint()))
+        drawn = self.window.grab().toImage().copy(cell).convertToFormat(QImage.Format.Format_RGB888)
+        return Image.frombytes(
+            "RGB", drawn.size().toTuple(), drawn.bits().tobytes(), "raw", "RGB", drawn.bytesPerLine()
+        )
+
+    def draws(self, column, image):
+        """Whether the column's first cell looks like the image, allowing for how it is scaled."""
+        painted, wanted = (
+            np.asarray(one.resize((4, 4), Image.Resampling.BOX), float) for one in (self.painted(column), image)
+        )
+        return np.abs(painted - wanted).max() < 10
 
     @property
     def notice(self):

@@ -5,10 +5,10 @@ import numpy as np
 from padtone_engine.core.tokens import Position
 from padtone_engine.statistics.effects import CausalMap, Measure
 from padtone_gui.common.theme import DIVERGING
-from padtone_gui.strip.painting import Readings
+from padtone_gui.strip.painting import StripOverlay
 
 
-def effect_readings(found: CausalMap, measure: Measure) -> tuple[Readings, str]:
+def effect_overlay(found: CausalMap, measure: Measure) -> tuple[StripOverlay, str]:
     """A row's effect is the mean of the cells that hold it, and the strongest along any other axis."""
     effects = np.moveaxis(found.effects(measure), list(found.plan.axes).index("tokens"), 0)
     by_row: dict[Position, list[float]] = {}
@@ -18,8 +18,8 @@ def effect_readings(found: CausalMap, measure: Measure) -> tuple[Readings, str]:
     means = {position: sum(values) / len(values) for position, values in by_row.items()}
     colours = DIVERGING.map(np.clip(np.array(list(means.values())) / 2 + 0.5, 0, 1), "qcolor") if means else []
     strongest = ", where it is strongest" if effects.ndim > 1 else ""
-    readings = Readings(
+    overlay = StripOverlay(
         shades=dict(zip(means, colours, strict=True)),
         tips={position: f"Effect {value:.2f}" for position, value in means.items()},
     )
-    return readings, f"Coloured by effect{strongest}, on the map's scale: white 0, dark red 1." if means else ""
+    return overlay, f"Coloured by effect{strongest}, on the map's scale: white 0, dark red 1." if means else ""
