@@ -139,8 +139,9 @@ def grid(
 ) -> None:
     """Make a comparison figure, with conditions as columns."""
     from padtone_engine.core.attention import Focus
+    from padtone_engine.core.conditions import Condition, paper_conditions
     from padtone_engine.core.option_text import parse_condition
-    from padtone_engine.core.options import Condition, Options, paper_conditions
+    from padtone_engine.core.options import Options
     from padtone_engine.export.fonts import font_warning
     from padtone_engine.export.grid import MAX_IMAGES, Grid, grid_bytes
     from padtone_engine.export.saving import FIGURE_SUFFIXES

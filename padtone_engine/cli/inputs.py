@@ -37,8 +37,8 @@ def tokens(
     from padtone_engine.core.spans import select
     from padtone_engine.core.tokens import POOLED
     from padtone_engine.models.checkpoints.checkpoint import tokenize
-    from padtone_engine.wording.descriptions import one_line
     from padtone_engine.wording.notes import prompt_notes
+    from padtone_engine.wording.phrases import one_line
 
     cut = tokenize(model, prompt, **parsed(given))
     selection = select(span, cut)
@@ -78,7 +78,7 @@ def prompts(
 ) -> None:
     """Show the prompts that a file holds."""
     from padtone_engine.prompts.sets import load_prompts
-    from padtone_engine.wording.descriptions import one_line
+    from padtone_engine.wording.phrases import one_line
 
     notes: list[str] = []
     found = load_prompts(file, column, notes)
@@ -101,7 +101,7 @@ def recipe(
 ) -> None:
     """Print the command that makes each image of an exported figure."""
     from padtone_engine.export.recipe import read_recipe
-    from padtone_engine.wording.descriptions import command
+    from padtone_engine.wording.commands import command
     from padtone_engine.workspace.store import Workspace
 
     found = read_recipe(file)

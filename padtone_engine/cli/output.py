@@ -20,7 +20,7 @@ def use_utf8() -> None:
 
 
 def say(*messages: str) -> None:
-    from padtone_engine.wording.descriptions import one_line
+    from padtone_engine.wording.phrases import one_line
 
     for message in messages:
         print(one_line(message), file=sys.stderr)
@@ -30,7 +30,7 @@ def print_table(table: "Table") -> None:
     from rich.cells import cell_len, set_cell_size
 
     from padtone_engine.export.charts import cell_text
-    from padtone_engine.wording.descriptions import one_line
+    from padtone_engine.wording.phrases import one_line
 
     rows = [[one_line(cell_text(cell)) for cell in row] for row in (table.header, *table.rows)]
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
@@ -44,7 +44,7 @@ def progress_bar() -> Iterator["OnProgress"]:
     from rich import progress as bars
     from rich.console import Console
 
-    from padtone_engine.wording.descriptions import one_line
+    from padtone_engine.wording.phrases import one_line
 
     console = Console(stderr=True)
     columns = bars.TextColumn("{task.description}", markup=False), bars.BarColumn(), bars.TimeRemainingColumn()

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import NonNegativeInt
 
-from padtone_engine.core.options import Typed
+from padtone_engine.core.typed import Typed
 
 MAX_DETAIL_BYTES = 512 * 10**6
 Flow = Literal["image-to-text", "text-to-image"]

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, model_validator
+# Not `from pydantic import Field`: as pydantic's first use, that fails under PySide6's import hook.
+import pydantic
 
 from padtone_engine.core.errors import PadtoneError
 from padtone_engine.core.levels import ENCODER, LEVELS, Level
@@ -35,7 +36,7 @@ class ConditionSettings(Typed):
     mean_of: Annotated[str | None, Setting("The prompts that --fill mean averages.", "FILE|SET")] = None
     edit: Annotated[
         str | None,
-        Field(pattern=r"^\w{1,100}$"),
+        pydantic.Field(pattern=r"^\w{1,100}$"),
         Setting("Run this function of a --plugin on the text before each block.", "NAME", omit_if_none=True),
     ] = None
 
@@ -48,10 +49,12 @@ class _InterventionFields(PatchSettings):
     keep: Annotated[str | None, Setting("Copy these rows into the clean run.", "SPAN")] = None
     replace: Annotated[str | None, Setting("Replace these rows with clean pads.", "SPAN")] = None
     control: Annotated[
-        int | None, Field(ge=0, le=MAX_SEED), Setting("Take the Nth random span of the same size instead.", "N")
+        int | None,
+        pydantic.Field(ge=0, le=MAX_SEED),
+        Setting("Take the Nth random span of the same size instead.", "N"),
     ] = None
 
-    @model_validator(mode="after")
+    @pydantic.model_validator(mode="after")
     def _refuse_conflicts(self) -> Self:
         has_span = self.keep is not None or self.replace is not None
         has_stand_in = self.fill is not None or self.swap is not None
@@ -98,11 +101,11 @@ class Condition(ConditionSettings, _InterventionFields):
 
     also: Annotated[
         tuple[Intervention, ...] | None,
-        Field(max_length=MAX_COMBINED - 1),
+        pydantic.Field(max_length=MAX_COMBINED - 1),
         Setting("A further intervention, as in '--replace eos'; may be repeated.", "'OPTIONS'"),
     ] = None
     padding: Annotated[
-        Annotated[str, Field(pattern=r"^\d{1,9}$|^(\d{1,2}|100)%$", coerce_numbers_to_str=True)] | None,
+        Annotated[str, pydantic.Field(pattern=r"^\d{1,9}$|^(\d{1,2}|100)%$", coerce_numbers_to_str=True)] | None,
         Setting("Keep only this many of the pads.", "N|N%"),
     ] = None
 
@@ -121,14 +124,6 @@ class Condition(ConditionSettings, _InterventionFields):
         return Intervention.model_construct(**fields_of(Intervention, self))
 
     @property
-    def span(self) -> str | None:
-        return self.flat_intervention.span
-
-    @property
-    def direction(self) -> Direction:
-        return self.flat_intervention.direction
-
-    @property
     def condition(self) -> "Condition":
         """Without what a subclass adds."""
         return Condition(**fields_of(Condition, self))
@@ -141,7 +136,7 @@ class Condition(ConditionSettings, _InterventionFields):
     def uses_mean(self) -> bool:
         return any(part.fill == "mean" for part in self.interventions)
 
-    @model_validator(mode="after")
+    @pydantic.model_validator(mode="after")
     def _refuse_combinations(self) -> Self:
         if any(part.span is None for part in self.also or ()):
             raise PadtoneError("Each intervention in also needs a span to keep or replace.")

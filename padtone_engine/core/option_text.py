@@ -3,8 +3,8 @@
 import shlex
 from typing import Any
 
+from padtone_engine.core.conditions import Condition, Intervention
 from padtone_engine.core.errors import PadtoneError
-from padtone_engine.core.options import Condition, Intervention
 
 
 def parse_intervention(text: str) -> Intervention:

@@ -3,8 +3,8 @@
 from itertools import accumulate
 from random import Random
 
+from padtone_engine.core.conditions import Intervention
 from padtone_engine.core.errors import AbsentError
-from padtone_engine.core.options import Intervention
 from padtone_engine.core.request import Patch
 from padtone_engine.core.spans import select
 from padtone_engine.core.tokens import POOLED, Position, Selection, Tokens

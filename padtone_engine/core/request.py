@@ -6,8 +6,10 @@ from typing import Any
 
 from pydantic import SerializerFunctionWrapHandler, model_serializer
 
+from padtone_engine.core.conditions import Direction, Fill
 from padtone_engine.core.frozen import Frozen
-from padtone_engine.core.options import Direction, Dtype, Fill, Level, Quantize
+from padtone_engine.core.levels import Level
+from padtone_engine.core.settings import Dtype, Quantize
 from padtone_engine.core.tokens import Clean
 
 # Raise this when a fix changes images, so that stored ones are not served for it.

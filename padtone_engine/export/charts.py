@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL.Image import Image
 
-from padtone_engine.core.options import Condition
+from padtone_engine.core.conditions import Condition
 from padtone_engine.wording.miniature_strip import DARK_COLOURS, LIGHT_COLOURS, Role
 
 Values = NDArray[np.floating]

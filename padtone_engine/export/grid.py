@@ -17,9 +17,11 @@ from padtone_engine.export.recipe import Recipe, conditions_without_folders
 from padtone_engine.export.saving import PAPER_FONT_POINTS, PAPER_WIDTHS, figure_bytes, styled
 from padtone_engine.statistics.attention import AttentionView
 from padtone_engine.statistics.scores import Scores
-from padtone_engine.wording.descriptions import model_label, settings_summary, subtitle, title
+from padtone_engine.wording.descriptions import subtitle, title
 from padtone_engine.wording.miniature_strip import LIGHT_COLOURS, miniature_strip
+from padtone_engine.wording.names import model_label
 from padtone_engine.wording.notes import prompt_notes, span_notes
+from padtone_engine.wording.settings import settings_summary
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

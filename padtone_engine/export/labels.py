@@ -9,7 +9,8 @@ from itertools import accumulate, pairwise
 from os.path import commonprefix
 from unicodedata import east_asian_width
 
-from padtone_engine.wording.descriptions import file_name, one_line
+from padtone_engine.wording.names import file_name
+from padtone_engine.wording.phrases import one_line
 
 Fits = Callable[[str], bool]
 _MOST_PROMPT_LETTERS = 240

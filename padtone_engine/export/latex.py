@@ -7,7 +7,7 @@ from itertools import groupby
 
 from padtone_engine.export.charts import Number, Table, cell_text
 from padtone_engine.export.labels import shortened
-from padtone_engine.wording.descriptions import one_line
+from padtone_engine.wording.phrases import one_line
 
 # A float cannot pass a page's end, and TeX cannot measure a box of more than about five metres.
 _MOST_ROWS = 35

@@ -7,7 +7,8 @@ from padtone_engine.export.charts import Bars, Maps, Panel, Series
 from padtone_engine.export.labels import quoted
 from padtone_engine.export.recipe import conditions_without_folders
 from padtone_engine.statistics.attention import SCALE_NAMES, AttentionView, Part, Scale
-from padtone_engine.wording.descriptions import label, model_label
+from padtone_engine.wording.descriptions import label
+from padtone_engine.wording.names import model_label
 
 _PARTS: dict[Part, str] = {"start": "start token", "prompt": "prompt", "end": "end token", "pads": "pads"}
 _BAR = "attention probability"

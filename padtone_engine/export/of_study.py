@@ -12,7 +12,8 @@ from padtone_engine.export.charts import Bars, Dots, Lines, Number, Series, Tabl
 from padtone_engine.planning.study_files import PRESETS, read_study
 from padtone_engine.statistics.estimates import Estimate
 from padtone_engine.statistics.report import Report, Row, Summary
-from padtone_engine.wording.descriptions import counted, label
+from padtone_engine.wording.descriptions import label
+from padtone_engine.wording.phrases import counted
 
 INTERVALS = "95% intervals over prompts"
 _MEASURES = {"clip_text": "CLIP score", "clip_image": "CLIP to full", "kid": "KID"}

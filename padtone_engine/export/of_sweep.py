@@ -13,7 +13,9 @@ from padtone_engine.export.recipe import conditions_without_folders, image_bytes
 from padtone_engine.export.saving import FIGURE_SUFFIXES
 from padtone_engine.export.tables import table_bytes
 from padtone_engine.statistics.effects import MEASURE_NAMES, CausalMap, Measure
-from padtone_engine.wording.descriptions import describe_settings, label, model_label
+from padtone_engine.wording.descriptions import label
+from padtone_engine.wording.names import model_label
+from padtone_engine.wording.settings import describe_settings
 from padtone_engine.workspace.store import Workspace
 
 
@@ -22,12 +24,11 @@ def effect_map(found: CausalMap, measure: Measure) -> Maps:
     options, axes = found.plan.sweep.options, list(_tick_labels(found).items())
     (across, x_ticks), (down, y_ticks) = axes[0], axes[1] if axes[1:] else ("", [])
     scorer = "" if measure == "pixels" else f" ({found.scorer.label})"
-    swept: dict[str, str] = (
-        {options.direction: f"each cell of {options.span}" if options.span not in (None, "all") else "each cell"}
-        if "tokens" in found.plan.axes
-        else {}
-    )
-    what = label(options.model_copy(update=swept if swept or options.span else {"replace": "all"}))
+    part = found.plan.sweep.intervention
+    span = part.span
+    if "tokens" in found.plan.axes:
+        span = "each cell" if span == "all" else f"each cell of {span}"
+    what = label(options.model_copy(update={part.direction: span}))
     values = np.atleast_2d(found.effects(measure).T)
     note = f"By {MEASURE_NAMES[measure]}{scorer}. {_settings_note(found)}"
     if np.isnan(values).any():

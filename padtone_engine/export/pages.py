@@ -5,7 +5,7 @@ from base64 import b64encode
 from collections.abc import Iterator
 from pathlib import Path
 
-from padtone_engine.core.options import parse_lora
+from padtone_engine.core.settings import parse_lora
 from padtone_engine.export import of_audit, of_study
 from padtone_engine.export.charts import Chart, Table, cell_text
 from padtone_engine.export.grid import Grid, grid_bytes
@@ -15,7 +15,9 @@ from padtone_engine.export.saving import FIGURE_SUFFIXES
 from padtone_engine.export.tables import TABLE_SUFFIXES, table_bytes
 from padtone_engine.statistics.audit import read_audit
 from padtone_engine.statistics.report import Report, read_report, scores_by_prompt
-from padtone_engine.wording.descriptions import counted, label, model_label, one_line, title
+from padtone_engine.wording.descriptions import label, title
+from padtone_engine.wording.names import model_label
+from padtone_engine.wording.phrases import counted, one_line
 from padtone_engine.workspace.ledger import Ledger
 
 Part = Table | Chart | Grid

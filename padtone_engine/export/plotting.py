@@ -15,7 +15,7 @@ from matplotlib.ticker import MaxNLocator
 from padtone_engine.export.charts import OVERLAY_OPACITY, Bars, Chart, Lines, Maps, Panel, Plot, colour_of
 from padtone_engine.export.labels import wrapped, wrapped_labels
 from padtone_engine.export.saving import PAPER_FONT_POINTS, PAPER_WIDTHS, figure_bytes, styled
-from padtone_engine.wording.descriptions import one_line
+from padtone_engine.wording.phrases import one_line
 
 _DPI = 300
 _MUTED = "#5F6368"

@@ -9,15 +9,18 @@ from PIL.PngImagePlugin import PngInfo
 from pydantic import Field
 
 from padtone_engine.core.catalogue import catalogue_entry
+from padtone_engine.core.conditions import Condition
 from padtone_engine.core.errors import PadtoneError
 from padtone_engine.core.frozen import Frozen
-from padtone_engine.core.options import Condition, Options, parse_lora
+from padtone_engine.core.options import Options
 from padtone_engine.core.request import Weights
 from padtone_engine.core.result import Result
+from padtone_engine.core.settings import parse_lora
 from padtone_engine.export.labels import file_names, numbered
 from padtone_engine.export.metadata import read_metadata
 from padtone_engine.prompts.sets import PROMPT_SETS
-from padtone_engine.wording.descriptions import explicit_options, file_name, model_label, model_parts
+from padtone_engine.wording.commands import explicit_options
+from padtone_engine.wording.names import file_name, model_label, model_parts
 from padtone_engine.workspace.files import png_bytes
 from padtone_engine.workspace.store import Workspace
 

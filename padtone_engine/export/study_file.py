@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from padtone_engine.core.options import parse_lora
+from padtone_engine.core.settings import parse_lora
 from padtone_engine.planning.study import Study
 from padtone_engine.planning.study_files import study_text
-from padtone_engine.wording.descriptions import model_parts
+from padtone_engine.wording.names import model_parts
 
 
 def study_bytes(study: Study, folder: Path) -> bytes:

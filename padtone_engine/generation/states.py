@@ -19,7 +19,7 @@ from padtone_engine.models.devices import failures_explained
 from padtone_engine.sites.edits import editing, features_of
 from padtone_engine.sites.encoders import hooked_encoders
 from padtone_engine.sites.site import Hook, Place, Site, denoiser_rows
-from padtone_engine.wording.descriptions import amount
+from padtone_engine.wording.phrases import amount
 
 _MAX_SHARE_OF_FREE_MEMORY = 0.4  # saving them takes a second copy
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from padtone_engine.core.options import Length
 from padtone_engine.core.result import Progress
+from padtone_engine.core.settings import Length
 from padtone_engine.jobs.protocol import Job, Send, SimpleJob
 from padtone_engine.jobs.replies import ColumnChoice, Described, LacksBase
 from padtone_engine.planning.study import Study

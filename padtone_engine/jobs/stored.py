@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from padtone_engine.core.conditions import Condition
 from padtone_engine.core.errors import PadtoneError
-from padtone_engine.core.options import Condition, Options
+from padtone_engine.core.options import Options
 from padtone_engine.export.of_audit import example_columns
 from padtone_engine.export.recipe import read_recipe
 from padtone_engine.jobs.protocol import SimpleJob

@@ -10,8 +10,9 @@ import typer
 from PIL.Image import Image
 
 from padtone_engine.core.attention import Focus
+from padtone_engine.core.conditions import Condition
 from padtone_engine.core.levels import DIFFUSION
-from padtone_engine.core.options import Condition, Options
+from padtone_engine.core.options import Options
 from padtone_engine.core.resources import RESOURCES
 from padtone_engine.core.result import Result
 from padtone_engine.core.scorers import MINI_CLIP

@@ -13,9 +13,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
-from padtone_engine.core.options import Dtype
 from padtone_engine.core.profile import Profile
 from padtone_engine.core.request import Settings
+from padtone_engine.core.settings import Dtype
 from padtone_engine.models.blocks import Block
 from padtone_engine.models.preparing import Pieces, as_typed
 

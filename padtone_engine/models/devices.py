@@ -8,7 +8,7 @@ import psutil
 import torch
 
 from padtone_engine.core.errors import OutOfMemoryError, PadtoneError
-from padtone_engine.core.options import Dtype
+from padtone_engine.core.settings import Dtype
 from padtone_engine.models.library_errors import is_out_of_memory
 
 _BFLOAT16_FROM = 8  # older cards only emulate it

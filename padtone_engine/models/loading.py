@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from padtone_engine.core.errors import PadtoneError
-from padtone_engine.core.options import Dtype, Quantize
+from padtone_engine.core.settings import Dtype, Quantize
 from padtone_engine.models.adapter import Adapter
 from padtone_engine.models.checkpoints.checkpoint import Checkpoint
 from padtone_engine.models.checkpoints.layout import Layout

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from padtone_engine.core.errors import PadtoneError
-from padtone_engine.core.options import Length, check_prompt
 from padtone_engine.core.profile import Profile
+from padtone_engine.core.settings import Length, check_prompt
 from padtone_engine.core.tokens import Lane, Tokens
 from padtone_engine.models.adapter import Adapter, LaneSpec
 from padtone_engine.models.checkpoints.layout import Layout

@@ -7,7 +7,7 @@ from padtone_engine.core.levels import PAPER_LEVELS, Level
 from padtone_engine.core.options import Options
 from padtone_engine.core.scorers import NONE
 from padtone_engine.planning.study import NamedCondition, Study
-from padtone_engine.wording.descriptions import model_label
+from padtone_engine.wording.names import model_label
 
 LEVELS: tuple[Level, ...] = PAPER_LEVELS
 LOOKS = (10, 20, 40, 80)  # prompts

@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass
 
+from padtone_engine.core.conditions import Condition, Intervention
 from padtone_engine.core.errors import PadtoneError
 from padtone_engine.core.levels import DIFFUSION, ENCODER, INPUT, LEVELS, Level
-from padtone_engine.core.options import Condition, Intervention, Options, parse_size
+from padtone_engine.core.options import Options
 from padtone_engine.core.positions import chosen_rows
 from padtone_engine.core.profile import Profile
 from padtone_engine.core.ranges import parse_range
 from padtone_engine.core.request import Patch, Settings
+from padtone_engine.core.settings import parse_size
 from padtone_engine.core.spans import exact_span, select
 from padtone_engine.core.tokens import POOLED, Position, Selection, Tokens
 

@@ -4,7 +4,8 @@ import hashlib
 from collections import Counter
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
-from pydantic import Field, StrictInt, field_validator, model_validator
+# Not `from pydantic import Field`: as pydantic's first use, that fails under PySide6's import hook.
+import pydantic
 
 from padtone_engine.core.conditions import Condition
 from padtone_engine.core.errors import PadtoneError
@@ -14,7 +15,8 @@ from padtone_engine.core.settings import MAX_SCALE, RunSettings, SamplingSetting
 from padtone_engine.core.typed import fields_of
 from padtone_engine.prompts.files import MAX_PROMPTS, Prompt
 from padtone_engine.prompts.sets import load_prompts, usual_prompts
-from padtone_engine.wording.descriptions import label, model_label
+from padtone_engine.wording.descriptions import label
+from padtone_engine.wording.names import model_label
 
 MAX_IMAGES = 2_000_000
 MAX_PAIRS = 100_000  # of one condition; KID's work grows with their square
@@ -26,7 +28,7 @@ Kind = Literal["study", "audit", "sweep"]
 class NamedCondition(Condition):
     name: Text | None = None
 
-    @model_validator(mode="after")
+    @pydantic.model_validator(mode="after")
     def _refuse_lost_span(self) -> Self:
         """It would put the full run in a table under another experiment's name."""
         name = (self.name or "full").lower()
@@ -63,15 +65,19 @@ class Study(RunSettings):
         *("lora", "alpha", "lora_scales"),
     )
 
-    name: Annotated[Text, Field(min_length=1, max_length=200)] = "study"
+    name: Annotated[Text, pydantic.Field(min_length=1, max_length=200)] = "study"
     preset: str | None = None  # whose published values stand beside the results
-    model: Annotated[tuple[str, ...], Field(min_length=1, max_length=MAX_MODELS)]
-    prompts: str | Annotated[tuple[Text | Prompt, ...], Field(min_length=1, max_length=MAX_PROMPTS)] | None = None
+    model: Annotated[tuple[str, ...], pydantic.Field(min_length=1, max_length=MAX_MODELS)]
+    prompts: str | Annotated[tuple[Text | Prompt, ...], pydantic.Field(min_length=1, max_length=MAX_PROMPTS)] | None = (
+        None
+    )
     column: str | None = None
-    first: Annotated[StrictInt, Field(ge=1)] | None = None  # use only this many of the prompts
-    seeds: Annotated[StrictInt, Field(ge=1, le=1000)] = 10
+    first: Annotated[pydantic.StrictInt, pydantic.Field(ge=1)] | None = None  # use only this many of the prompts
+    seeds: Annotated[pydantic.StrictInt, pydantic.Field(ge=1, le=1000)] = 10
     seed: Seed = 0
-    lora_scales: Annotated[tuple[Annotated[float, Field(ge=-MAX_SCALE, le=MAX_SCALE)], ...], Field(max_length=32)] = ()
+    lora_scales: Annotated[
+        tuple[Annotated[float, pydantic.Field(ge=-MAX_SCALE, le=MAX_SCALE)], ...], pydantic.Field(max_length=32)
+    ] = ()
     scorer: str | None = None
     kid_features: str | None = None
     conditions: tuple[NamedCondition, ...] = PAPER_CONDITIONS
@@ -127,12 +133,12 @@ class Study(RunSettings):
     def images(self, prompts: int) -> int:
         return prompts * self.seeds * len(self.arms) * len(self.variants)
 
-    @field_validator("model", "lora", mode="before")
+    @pydantic.field_validator("model", "lora", mode="before")
     @classmethod
     def _list_a_single_name(cls, value: Any) -> Any:
         return (value,) if isinstance(value, str) else value
 
-    @model_validator(mode="after")
+    @pydantic.model_validator(mode="after")
     def _refuse_repeats(self) -> Self:
         for things, names in (("models are", self.model), ("conditions are called", [arm.label for arm in self.arms])):
             name, count = Counter(names).most_common(1)[0]

@@ -9,11 +9,11 @@ import tomli_w
 
 from padtone_engine.core.catalogue import catalogue_entry
 from padtone_engine.core.errors import PadtoneError
-from padtone_engine.core.options import parse_lora
 from padtone_engine.core.resources import RESOURCES
+from padtone_engine.core.settings import parse_lora
 from padtone_engine.planning.study import MAX_CONDITIONS, Study
 from padtone_engine.prompts import sets
-from padtone_engine.wording.descriptions import model_label
+from padtone_engine.wording.names import model_label
 
 MAX_STUDY_BYTES = 32 * 10**6
 PRESETS = {

@@ -22,7 +22,7 @@ from padtone_engine.core.spans import readable_span, select
 from padtone_engine.core.tokens import POOLED, Position, Selection, Tokens
 from padtone_engine.core.typed import Typed
 from padtone_engine.planning.study import NamedCondition, Study
-from padtone_engine.wording.descriptions import model_label
+from padtone_engine.wording.names import model_label
 
 MAX_CELLS = 5000
 AxisName = Literal["tokens", "blocks", "steps"]

@@ -40,7 +40,7 @@ class CausalMap:
     def effects(self, measure: Measure) -> Numbers:
         """By cell: 0 is the base run and 1 the donor. A cell is NaN until it has all its seeds."""
         values = self.raw[measure].mean(1)
-        base, donor = values[:2] if self.plan.sweep.options.direction == "replace" else values[1::-1]
+        base, donor = values[:2] if self.plan.sweep.intervention.direction == "replace" else values[1::-1]
         effects = np.full(self.plan.shape, np.nan)
         if abs(donor - base) >= _LEAST_GAP:
             effects[tuple(np.array(self.plan.cells).T)] = (values[2:] - base) / (donor - base)

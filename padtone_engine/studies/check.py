@@ -8,10 +8,11 @@ import numpy as np
 import torch
 from PIL.Image import Image
 
+from padtone_engine.core.conditions import Condition
 from padtone_engine.core.errors import PadtoneError
 from padtone_engine.core.laws import Verdict
 from padtone_engine.core.levels import DIFFUSION, PAPER_LEVELS
-from padtone_engine.core.options import Condition, Options
+from padtone_engine.core.options import Options
 from padtone_engine.core.result import OnProgress, Progress, ignore
 from padtone_engine.generation.caching import CachingExecutor
 from padtone_engine.generation.model_cache import LoadedModel, ModelCache, ModelSpec

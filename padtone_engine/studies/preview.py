@@ -9,11 +9,13 @@ from statistics import median
 
 import numpy as np
 
+from padtone_engine.core.conditions import Condition
 from padtone_engine.core.errors import AbsentError, PadtoneError
-from padtone_engine.core.options import Condition, Options, parse_lora
+from padtone_engine.core.options import Options
 from padtone_engine.core.request import Request, Settings
 from padtone_engine.core.result import Provenance
 from padtone_engine.core.scorers import MINI_CLIP, NONE, choose_scorers
+from padtone_engine.core.settings import parse_lora
 from padtone_engine.core.spans import phrases, select
 from padtone_engine.core.tokens import Tokens
 from padtone_engine.models.checkpoints.checkpoint import Checkpoint, open_checkpoint
@@ -22,8 +24,9 @@ from padtone_engine.planning.study import MAX_CONDITIONS, Study, Variant
 from padtone_engine.planning.sweep import Sweep, SweepPlan, plan_sweep
 from padtone_engine.prompts.files import Prompt
 from padtone_engine.prompts.sets import file_notes
-from padtone_engine.wording.descriptions import amount, counted, duration, model_label
+from padtone_engine.wording.names import model_label
 from padtone_engine.wording.notes import settings_notes, span_notes
+from padtone_engine.wording.phrases import amount, counted, duration
 from padtone_engine.wording.row_ranges import RowRange, Survey, cover_of, range_warnings, row_ranges, shared_opening
 from padtone_engine.workspace.files import typed_path
 from padtone_engine.workspace.store import Workspace

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from itertools import islice, product
 from pathlib import Path
 
-from padtone_engine.core.options import MAX_SEED, Condition
+from padtone_engine.core.conditions import Condition
 from padtone_engine.core.request import METHOD_VERSION, Settings, Weights
 from padtone_engine.core.result import OnProgress, Phase, Progress, ignore
 from padtone_engine.core.scorers import ScorerChoice, choose_scorers
+from padtone_engine.core.settings import MAX_SEED
 from padtone_engine.generation.batching import task_size
 from padtone_engine.planning.study import Kind, Study, Variant, derived_seed
 from padtone_engine.planning.study_files import with_paths_from

@@ -7,17 +7,8 @@ from padtone_engine.core.ranges import format_range, runs
 from padtone_engine.core.request import Patch
 from padtone_engine.core.spans import words_of
 from padtone_engine.core.tokens import POOLED, Lane, Selection, Tokens
-from padtone_engine.wording.commands import command as command
-from padtone_engine.wording.commands import explicit_options as explicit_options
-from padtone_engine.wording.names import file_name as file_name
-from padtone_engine.wording.names import model_label as model_label
-from padtone_engine.wording.names import model_parts as model_parts
-from padtone_engine.wording.phrases import amount as amount
-from padtone_engine.wording.phrases import counted as counted
-from padtone_engine.wording.phrases import duration as duration
-from padtone_engine.wording.phrases import one_line as one_line
-from padtone_engine.wording.settings import describe_settings as describe_settings
-from padtone_engine.wording.settings import settings_summary as settings_summary
+from padtone_engine.wording.names import file_name
+from padtone_engine.wording.phrases import counted
 
 CLEAN_NAMES = {"empty": "empty prompt", "all-pads": "all pads"}
 _FILL_NAMES = {"zeros": "zeros", "mean": "the mean over a prompt set", "mask": "a mask"}

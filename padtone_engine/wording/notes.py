@@ -1,8 +1,9 @@
 """What the user should know about a prompt, a span or a setting, though it is no error."""
 
 from padtone_engine.core.catalogue import catalogue_entry
+from padtone_engine.core.conditions import Condition
 from padtone_engine.core.levels import LEVELS
-from padtone_engine.core.options import Condition, Options
+from padtone_engine.core.options import Options
 from padtone_engine.core.positions import chosen_rows, cleaned_positions
 from padtone_engine.core.request import Patch, Settings
 from padtone_engine.core.result import Result

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from padtone_engine.core.conditions import Condition
 from padtone_engine.core.errors import SpanError
-from padtone_engine.core.options import Condition
 from padtone_engine.core.spans import numbered_parts, select, word_rows, words_of
 from padtone_engine.core.tokens import Lane, Tokens
-from padtone_engine.wording.descriptions import counted
+from padtone_engine.wording.phrases import counted
 
 _VARYING = "varying words"
 _MAX_SPELLED_OUT = 3

@@ -13,7 +13,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from padtone_engine.core.catalogue import single_file_in
-from padtone_engine.core.options import parse_lora
+from padtone_engine.core.settings import parse_lora
 
 _CLIP_L_PROJECTION = "text_encoders.clip_l.transformer.text_projection.weight"
 

@@ -15,9 +15,10 @@ from platformdirs import user_data_path
 
 from padtone_engine.core.attention import Attention, Floats, Focus
 from padtone_engine.core.errors import PadtoneError
-from padtone_engine.core.options import Options, parse_lora
+from padtone_engine.core.options import Options
 from padtone_engine.core.request import Request, Weights
 from padtone_engine.core.result import Provenance, Result
+from padtone_engine.core.settings import parse_lora
 from padtone_engine.core.tokens import Tokens
 from padtone_engine.workspace.files import png_bytes, typed_path, write_atomically
 from padtone_engine.workspace.index import INDEX_NAME, bring_up_to_date, digest, parsed, transaction

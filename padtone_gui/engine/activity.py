@@ -8,7 +8,7 @@ from padtone_engine.core.options import Options
 from padtone_engine.core.result import Phase, Progress
 from padtone_engine.jobs.protocol import Job
 from padtone_engine.jobs.replies import Previewed
-from padtone_engine.wording.descriptions import duration
+from padtone_engine.wording.phrases import duration
 
 
 @dataclass

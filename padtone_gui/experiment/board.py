@@ -2,17 +2,19 @@
 
 from dataclasses import dataclass
 
+from padtone_engine.core.conditions import Condition
 from padtone_engine.core.errors import PadtoneError
-from padtone_engine.core.options import Condition, Options
+from padtone_engine.core.options import Options
 from padtone_engine.core.request import Patch, Weights
 from padtone_engine.core.result import Result
+from padtone_engine.core.settings import ModelSettings
 from padtone_engine.jobs.replies import Described
 from padtone_engine.planning.plan import plan_patch, plan_settings
 from padtone_engine.wording.notes import settings_notes
 from padtone_gui.experiment.state import Column, Experiment
 
 _SPARE_IMAGES = 32
-_NAME_THE_WEIGHTS = ("model", "lora", "alpha", "quantize", "device", "dtype")
+_NAME_THE_WEIGHTS = ("model", *ModelSettings.model_fields)
 
 
 @dataclass(frozen=True)

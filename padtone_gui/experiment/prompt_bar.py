@@ -16,7 +16,7 @@ from PySide6.QtWidgets import (
 )
 
 from padtone_engine.core.catalogue import catalogue_entry, list_models, single_file_in
-from padtone_engine.wording.descriptions import model_label
+from padtone_engine.wording.names import model_label
 from padtone_gui.common.widgets import button, ignore_wheel, label, tooltip
 from padtone_gui.experiment.controller import Controller
 

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from padtone_engine.wording.descriptions import label, model_label
+from padtone_engine.wording.descriptions import label
+from padtone_engine.wording.names import model_label
 from padtone_gui.experiment.state import MAX_PINNED, Experiment
 
 

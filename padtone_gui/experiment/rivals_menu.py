@@ -4,7 +4,7 @@ from functools import partial
 
 from PySide6.QtWidgets import QInputDialog, QMenu, QWidget
 
-from padtone_engine.core.options import Condition
+from padtone_engine.core.conditions import Condition
 from padtone_gui.experiment.controller import Controller
 from padtone_gui.experiment.state import Experiment
 

@@ -4,9 +4,10 @@ from PySide6.QtCore import QSize, Qt, Signal
 from PySide6.QtGui import QAction, QIcon, QKeySequence, QPixmap
 from PySide6.QtWidgets import QListWidget, QListWidgetItem, QVBoxLayout
 
-from padtone_engine.core.options import Condition
+from padtone_engine.core.conditions import Condition
 from padtone_engine.jobs.stored import ReadHistory
-from padtone_engine.wording.descriptions import model_label, subtitle, title
+from padtone_engine.wording.descriptions import subtitle, title
+from padtone_engine.wording.names import model_label
 from padtone_engine.workspace.store import HistoryEntry
 from padtone_gui.common.widgets import Card, label, tooltip
 from padtone_gui.engine.job_handle import JobHandle

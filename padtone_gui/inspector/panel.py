@@ -6,17 +6,11 @@ from PySide6.QtWidgets import QApplication, QGridLayout, QStackedWidget, QVBoxLa
 
 from padtone_engine.core.result import Result
 from padtone_engine.export.of_attention import overlay
-from padtone_engine.wording.descriptions import (
-    CLEAN_NAMES,
-    command,
-    explicit_options,
-    model_label,
-    settings_summary,
-    stand_in,
-    subtitle,
-    title,
-)
+from padtone_engine.wording.commands import command, explicit_options
+from padtone_engine.wording.descriptions import CLEAN_NAMES, stand_in, subtitle, title
+from padtone_engine.wording.names import model_label
 from padtone_engine.wording.row_sources import pooled_source
+from padtone_engine.wording.settings import settings_summary
 from padtone_gui.attention.link import AttentionLink
 from padtone_gui.charts.maps import MapsView
 from padtone_gui.common.widgets import Card, Choice, Line, button, label, spaced

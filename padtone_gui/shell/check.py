@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QDialog, QDialogButtonBox, QPlainTextEdit, QVBoxLa
 from padtone_engine.core.laws import Verdict
 from padtone_engine.jobs.generating import CheckModel
 from padtone_engine.jobs.protocol import Event, Failed, Finished
-from padtone_engine.wording.descriptions import model_label
+from padtone_engine.wording.names import model_label
 from padtone_gui.common.widgets import label
 from padtone_gui.experiment.controller import Controller
 

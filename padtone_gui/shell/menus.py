@@ -10,7 +10,7 @@ from PySide6.QtGui import QAction, QActionGroup, QDesktopServices, QKeySequence
 from PySide6.QtWidgets import QApplication, QDockWidget, QMainWindow, QMenu, QMessageBox, QWidget
 
 from padtone_engine.core.log import LOG_FILE
-from padtone_engine.core.options import Dtype, Quantize
+from padtone_engine.core.settings import Dtype, Quantize
 from padtone_engine.export.saving import FIGURE_SUFFIXES
 from padtone_gui.common.files import ask_open, ask_prompt_file
 from padtone_gui.common.widgets import Field, confirm

@@ -7,11 +7,12 @@ from PySide6.QtCore import QObject
 from PySide6.QtWidgets import QFileDialog, QWidget
 
 from padtone_engine.core.catalogue import catalogue_entry
-from padtone_engine.core.options import Options, parse_lora
+from padtone_engine.core.options import Options
+from padtone_engine.core.settings import parse_lora
 from padtone_engine.export.recipe import Recipe
 from padtone_engine.jobs.replies import LocatedRecipe
 from padtone_engine.jobs.stored import LocateRecipe
-from padtone_engine.wording.descriptions import model_parts
+from padtone_engine.wording.names import model_parts
 from padtone_gui.engine.job_handle import JobHandle
 from padtone_gui.experiment.controller import Controller, Notice
 from padtone_gui.experiment.state import MAX_SEEDS

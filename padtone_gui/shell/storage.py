@@ -4,7 +4,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDialog, QListWidget, QVBoxLayout, QWidget
 
 from padtone_engine.jobs.stored import DeleteHistory, DeleteStudies, ListStudies, MeasureDiskUse
-from padtone_engine.wording.descriptions import amount
+from padtone_engine.wording.phrases import amount
 from padtone_gui.common.widgets import button, confirm, in_a_row, label, named
 from padtone_gui.engine.job_handle import JobHandle
 from padtone_gui.experiment.controller import Controller

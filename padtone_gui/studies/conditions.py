@@ -6,9 +6,10 @@ from typing import Any, get_args
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QHeaderView, QTableWidget
 
+from padtone_engine.core.conditions import Condition
 from padtone_engine.core.errors import PadtoneError
+from padtone_engine.core.levels import Level
 from padtone_engine.core.option_text import condition_text, parse_condition
-from padtone_engine.core.options import Condition, Level
 from padtone_engine.planning.study import NamedCondition
 from padtone_gui.common.widgets import Picker, entry
 from padtone_gui.strip.panel import SPAN_HELP

@@ -20,16 +20,15 @@ from PySide6.QtWidgets import (
 
 from padtone_engine.core.catalogue import list_models
 from padtone_engine.core.errors import PadtoneError
-from padtone_engine.core.options import parse_length
 from padtone_engine.core.scorers import DINOV2, INCEPTION, MINI_CLIP, NONE, OPENAI_CLIP, SIGLIP
-from padtone_engine.core.settings import RunSettings
+from padtone_engine.core.settings import RunSettings, parse_length
 from padtone_engine.core.typed import fields_of
 from padtone_engine.jobs.reading import PreviewStudy
 from padtone_engine.jobs.replies import ColumnChoice
 from padtone_engine.planning.study import NamedCondition, Study
 from padtone_engine.planning.study_files import PRESETS, read_study
 from padtone_engine.prompts.sets import PROMPT_SETS
-from padtone_engine.wording.descriptions import model_label
+from padtone_engine.wording.names import model_label
 from padtone_engine.wording.row_ranges import Cover, RowRange, range_warnings
 from padtone_gui.common.files import ask_prompt_file
 from padtone_gui.common.widgets import Picker, button, dropped_file, entry, in_a_row, label, named, spinner
@@ -106,7 +105,8 @@ class StudyDialog(QDialog):
         ):
             picker.offer({None: "The model's usual"} | {name: name for name in (*usual, NONE, chosen) if name})
             picker.show_value(chosen)
-        self.carried.setText(settings_in_words(study, ("alpha", "device", "dtype", "quantize")))
+        without_field = sorted(set(RunSettings.model_fields) - {*self.fields, "lora"})
+        self.carried.setText(settings_in_words(study, without_field))
         self._form.setRowVisible(self.carried, bool(self.carried.text()))
         self.conditions.show_conditions(study.conditions)
         self.show()

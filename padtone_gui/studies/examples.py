@@ -8,7 +8,8 @@ from padtone_engine.core.spans import phrases
 from padtone_engine.planning.study import NamedCondition, Study
 from padtone_engine.prompts.files import Prompt
 from padtone_engine.prompts.sets import load_prompts, usual_prompts
-from padtone_engine.wording.descriptions import label, model_label, title
+from padtone_engine.wording.descriptions import label, title
+from padtone_engine.wording.names import model_label
 from padtone_engine.workspace.index import digest
 from padtone_gui.experiment.state import Experiment
 

@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 from padtone_engine import Options
-from padtone_engine.wording.descriptions import command, explicit_options
+from padtone_engine.wording.commands import command, explicit_options
 from tests.support.commands import padtone
 from tests.support.hub import serving
 from tests.support.images import gap

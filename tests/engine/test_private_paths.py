@@ -9,7 +9,7 @@ from padtone_engine import PadtoneError, Study, Workspace
 from padtone_engine.core.resources import RESOURCES
 from padtone_engine.jobs.exporting import SaveReport, SaveStudy
 from padtone_engine.planning.study_files import read_study
-from padtone_engine.wording.descriptions import model_label
+from padtone_engine.wording.names import model_label
 from tests.support.exports import all_text, files_in, run
 from tests.support.loras import save_lora
 from tests.support.subjects import Subject

@@ -18,7 +18,7 @@ from PIL.PngImagePlugin import PngInfo
 from padtone_engine import Options, PadtoneError, Workspace
 from padtone_engine.export.recipe import read_recipe
 from padtone_engine.export.saving import figure_bytes
-from padtone_engine.wording.descriptions import command
+from padtone_engine.wording.commands import command
 
 DATA = Path(__file__).parents[1] / "data"
 CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from padtone_engine import Options, PadtoneError, select, tokenize
+from padtone_engine.core.conditions import Condition, Intervention
 from padtone_engine.core.option_text import condition_text, parse_condition
-from padtone_engine.core.options import Condition, Intervention
 from padtone_engine.core.positions import chosen_rows
 from padtone_engine.wording.descriptions import label, sentence
 from tests.support.attention import intercepted

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from padtone_engine import Options, PadtoneError, Study, Workspace, select, tokenize
+from padtone_engine.core.conditions import Condition
 from padtone_engine.core.errors import SpanError
-from padtone_engine.core.options import Condition
 from padtone_engine.core.spans import numbered_parts, readable_span
 from padtone_engine.core.tokens import POOLED, Position
 from padtone_engine.models.checkpoints.checkpoint import open_checkpoint

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from padtone_engine import Engine, Options, PadtoneError, Workspace, audit, select, tokenize
-from padtone_engine.core.options import Condition
+from padtone_engine.core.conditions import Condition
 from padtone_engine.export.of_audit import audit_table, example_columns
 from padtone_engine.export.of_sweep import effect_map
 from padtone_engine.miniatures.judge import read_scene

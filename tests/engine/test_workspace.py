@@ -119,7 +119,10 @@ def test_unusable_workspaces_are_refused_untouched(tmp_path):
 def test_a_workspace_of_format_1_opens_whole_with_its_keys_unchanged(tmp_path):
     workspace = Workspace(shutil.copytree(Path(__file__).parents[1] / "data/workspace-1", tmp_path / "old"))
     entries = workspace.history()
-    assert [(entry.options.span, entry.seeds) for entry in entries] == [('"red"', (0, 3)), (None, (0,))]
+    assert [(entry.options.flat_intervention.span, entry.seeds) for entry in entries] == [
+        ('"red"', (0, 3)),
+        (None, (0,)),
+    ]
     for entry in entries:
         result = workspace.find(entry.key, entry.options)
         assert (result.request.key, result.image.size, result.tokens.prompt) == (entry.key, (16, 16), "a red boat")
@@ -144,5 +147,8 @@ def test_a_workspace_of_format_2_and_a_recipe_of_format_1_open_whole(tmp_path):
 def test_a_workspace_of_format_3_opens_whole(tmp_path):
     workspace = Workspace(shutil.copytree(Path(__file__).parents[1] / "data/workspace-3", tmp_path / "old"))
     found = [workspace.find(entry.key, entry.options) for entry in workspace.history()]
-    assert [(result.options.span, result.image.size) for result in found] == [('"red"', (16, 16)), (None, (16, 16))]
+    assert [(result.options.flat_intervention.span, result.image.size) for result in found] == [
+        ('"red"', (16, 16)),
+        (None, (16, 16)),
+    ]
     assert [row.n for row in reports(workspace.folder)[0].rows] == [3, 3]

@@ -7,7 +7,7 @@ import pytest
 from PySide6.QtWidgets import QFileDialog
 
 from padtone_engine import Options, select
-from padtone_engine.core.options import Condition
+from padtone_engine.core.conditions import Condition
 from padtone_gui.experiment.state import MAX_PINNED, Experiment
 from padtone_gui.studies.examples import examples_study
 

@@ -11,11 +11,13 @@ from uuid import UUID
 from PIL.Image import Image
 
 from padtone_engine.core.attention import Attention, Focus
+from padtone_engine.core.conditions import Condition
 from padtone_engine.core.errors import PadtoneError
 from padtone_engine.core.laws import Verdict
 from padtone_engine.core.levels import LEVELS
-from padtone_engine.core.options import Condition, Options
+from padtone_engine.core.options import Options
 from padtone_engine.core.result import OnProgress, Progress, Result
+from padtone_engine.core.settings import CHECK_SETTINGS
 from padtone_engine.generation.engine import Engine
 from padtone_engine.generation.image_jobs import ImageJob
 from padtone_engine.generation.model_cache import ModelCache
@@ -77,9 +79,8 @@ class Generator:
         return Engine(workspace, self._models).generate(options, on_progress, attention=focus).attention
 
     def check(self, options: Options, on_progress: OnProgress) -> Iterator[Verdict]:
-        settings = options.model_dump(
-            include={"seed", "size", "guidance", "lora", "alpha", "quantize", "device", "dtype"}
-        )
+        # The check chooses its own few steps, where the grid's could take minutes.
+        settings = options.model_dump(include=set(CHECK_SETTINGS) - {"steps"})
         return check(options.model, on_progress, self._models, **settings)
 
     def run_study(self, workspace: Path, study: Study, run_id: UUID, on_progress: OnProgress) -> None:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from padtone_engine.core.errors import NoBaseError, PadtoneError
-from padtone_engine.core.options import Length
+from padtone_engine.core.settings import Length
 from padtone_engine.jobs.replies import ColumnChoice, Described, LacksBase
 from padtone_engine.models.checkpoints.checkpoint import open_checkpoint
 from padtone_engine.planning.study import Study

@@ -5,8 +5,9 @@ from functools import cached_property, lru_cache
 
 from padtone_engine.core.catalogue import catalogue_entry
 from padtone_engine.core.errors import PadtoneError
-from padtone_engine.core.options import Length, Options
+from padtone_engine.core.options import Options
 from padtone_engine.core.profile import Profile
+from padtone_engine.core.settings import Length
 from padtone_engine.core.tokens import Tokens
 from padtone_engine.models.checkpoints import hub
 from padtone_engine.models.checkpoints.fingerprint import FileStamp, fingerprint, stamp

@@ -17,7 +17,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from padtone_engine.core.errors import PadtoneError
-from padtone_engine.core.options import parse_lora
+from padtone_engine.core.settings import parse_lora
 from padtone_engine.models.checkpoints.config import Config
 from padtone_engine.models.checkpoints.fingerprint import FileStamp, digest, stamp
 from padtone_engine.models.checkpoints.single_file import read_shapes

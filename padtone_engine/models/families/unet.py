@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from padtone_engine.core.errors import PadtoneError
-from padtone_engine.core.options import Dtype
 from padtone_engine.core.profile import Profile
 from padtone_engine.core.request import Settings
+from padtone_engine.core.settings import Dtype
 from padtone_engine.models.adapter import Adapter, ReadConfig, Text, max_side, vae_factor
 from padtone_engine.models.blocks import Block
 from padtone_engine.models.schedulers import noise_samplers

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from padtone_engine.core.errors import PadtoneError
 from padtone_engine.core.frozen import Frozen
-from padtone_engine.core.options import check_prompt
+from padtone_engine.core.settings import check_prompt
 from padtone_engine.prompts.files.delimited import read_delimited, read_lines
 from padtone_engine.prompts.files.findings import Entry, Findings
 from padtone_engine.prompts.files.limits import MAX_FILE_BYTES, MAX_PROMPTS, require_within
