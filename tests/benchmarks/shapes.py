@@ -121,5 +121,5 @@ def build(shape, device, dtype, stack):
             save_file({"none": torch.zeros(1)}, folder / name / file)
         elif part is not None:
             part.save_pretrained(folder / name)
-    stack.enter_context(patch.object(loading, "_from_folder", lambda part, _: pipe.components[part.name]))
+    stack.enter_context(patch.object(loading, "from_folder", lambda part, _: pipe.components[part.name]))
     return pipe, str(folder)
