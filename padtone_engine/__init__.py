@@ -14,10 +14,13 @@ if TYPE_CHECKING:
     from padtone_engine.models.checkpoints.checkpoint import tokenize
     from padtone_engine.planning.study import Study
     from padtone_engine.planning.study_files import read_study
+    from padtone_engine.sites.plugins import edit, load_plugin
+    from padtone_engine.sites.site import Site
     from padtone_engine.statistics.report import reports
     from padtone_engine.studies.auditing import audit
     from padtone_engine.studies.check import check
     from padtone_engine.studies.runner import run_study
+    from padtone_engine.studies.sweeping import sweep
     from padtone_engine.workspace.store import Workspace
 
 __all__ = [
@@ -26,15 +29,19 @@ __all__ = [
     "Options",
     "PadtoneError",
     "Result",
+    "Site",
     "Study",
     "Workspace",
     "audit",
     "check",
+    "edit",
     "list_models",
+    "load_plugin",
     "read_study",
     "reports",
     "run_study",
     "select",
+    "sweep",
     "tokenize",
 ]
 
@@ -44,15 +51,19 @@ _HOMES = {
     "Options": "core.options",
     "PadtoneError": "core.errors",
     "Result": "core.result",
+    "Site": "sites.site",
     "Study": "planning.study",
     "Workspace": "workspace.store",
     "audit": "studies.auditing",
     "check": "studies.check",
+    "edit": "sites.plugins",
     "list_models": "core.catalogue",
+    "load_plugin": "sites.plugins",
     "read_study": "planning.study_files",
     "reports": "statistics.report",
     "run_study": "studies.runner",
     "select": "core.spans",
+    "sweep": "studies.sweeping",
     "tokenize": "models.checkpoints.checkpoint",
 }
 

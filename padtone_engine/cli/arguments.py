@@ -27,6 +27,20 @@ Cluster = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Join a Das
 Width = Annotated[Literal["one-column", "two-column"], typer.Option(help="Of a paper's page, for plots.")]
 Command = Callable[..., None]
 
+
+def _load_plugins(paths: list[Path] | None) -> None:
+    for path in paths or ():
+        from padtone_engine.sites.plugins import load_plugin
+
+        load_plugin(path)
+
+
+Plugins = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="FILE.py", callback=_load_plugins, help="Run this file for its edits; may be repeated."),
+]
+
+
 # The sets of options that a command can take: a tokenizer's, the check's, all but a condition's, and all.
 OptionSet = Literal["tokenizing", "checking", "settings", "generating"]
 TOKENIZING: Final = "tokenizing"

@@ -13,6 +13,7 @@ from padtone_engine.cli.arguments import (
     Folder,
     Force,
     Model,
+    Plugins,
     Prompt,
     Scorer,
     Width,
@@ -34,6 +35,7 @@ def generate(
     model: Model,
     prompt: Prompt,
     out: Annotated[Path, typer.Option(metavar="FILE.png", help="The image to write.")],
+    plugin: Plugins = None,
     workspace: Folder = None,
     force: Force = False,
     **given: Any,
@@ -63,6 +65,7 @@ def attention(
     at_step: Annotated[int | None, typer.Option(min=0, metavar="N", help="Only this step.")] = None,
     at_head: Annotated[int | None, typer.Option(min=0, metavar="N", help="Only this head.")] = None,
     width: Width = "two-column",
+    plugin: Plugins = None,
     workspace: Folder = None,
     force: Force = False,
     **given: Any,
@@ -133,6 +136,7 @@ def grid(
     overlay: Annotated[
         str | None, typer.Option(metavar="SPAN", help="Lay this span's attention over the images.")
     ] = None,
+    plugin: Plugins = None,
     workspace: Folder = None,
     force: Force = False,
     **given: Any,

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from padtone_engine.cli import images, inputs, studies
+from padtone_engine.cli import images, inputs, states, studies
 from padtone_engine.cli.arguments import SettingsCommand
 from padtone_engine.cli.output import say, use_utf8
 from padtone_engine.core.errors import PadtoneError, bug_message, log_cause
@@ -24,7 +24,7 @@ app = typer.Typer(
 )
 for command in (
     *(inputs.models, inputs.tokens, inputs.prompts, inputs.recipe),
-    *(images.generate, images.attention, images.grid, images.check),
+    *(images.generate, images.attention, states.states, images.grid, images.check),
     *(studies.sweep, studies.study, studies.report, studies.audit),
 ):
     app.command(cls=SettingsCommand)(command)

@@ -17,6 +17,7 @@ from padtone_engine.cli.arguments import (
     Folder,
     Force,
     Model,
+    Plugins,
     Prompt,
     Scorer,
     Width,
@@ -78,11 +79,10 @@ def sweep(
     check_folder(out, "sweep", force=force)
     preview = preview_study(plan.study, opened)
     say(*preview.notes, f"{len(plan.cells):,} cells: {preview.cost}.")
-    from padtone_engine.statistics.effects import read_map
-    from padtone_engine.studies.runner import StudyRun
+    from padtone_engine.studies.sweeping import run_sweep
 
     with _pool(workers, cluster, options.device) as pool, progress_bar() as on_progress:
-        found = read_map(StudyRun(plan.study, opened, pool, "sweep").go(on_progress), plan)
+        found = run_sweep(plan, opened, on_progress, pool)
     measure = measure or ("clip_image" if found.scorer.id else "pixels")
     _write(out, "sweep", sweep_files(found, measure, opened, out), force=force)
     if problem := found.problem(measure):
@@ -114,11 +114,13 @@ def study(
     ] = None,
     workers: Workers = None,
     cluster: Cluster = None,
+    plugin: Plugins = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only check the study and show its cost.")] = False,
     **given: Any,
 ) -> None:
     """Run a study, or go on with one. Options replace the file's keys."""
     from padtone_engine.planning.study_files import read_study
+    from padtone_engine.sites.plugins import find_edit
     from padtone_engine.workspace.locks import running
     from padtone_engine.workspace.store import Workspace
 
@@ -132,6 +134,8 @@ def study(
     }
     wanted = read_study(source, **parsed(given), **{name: value for name, value in own.items() if value is not None})
     wanted.read_prompts()
+    for condition in wanted.arms:
+        find_edit(condition.edit)
     with running(opened := Workspace(workspace), wanted.name):  # refuses at once, before the slow imports
         from padtone_engine.studies.preview import preview_study
 

@@ -14,6 +14,7 @@ from padtone_engine.core.settings import SamplingSettings, parse_length
 from padtone_engine.core.typed import settings_of
 from padtone_gui.common.widgets import Card, Choice, Field, ignore_wheel, label, spaced
 from padtone_gui.experiment.controller import Controller, Notice
+from padtone_gui.experiment.edit_picker import EditPicker
 from padtone_gui.experiment.model_settings import ModelSettings
 from padtone_gui.experiment.stand_in import StandIn
 from padtone_gui.experiment.state import parse_seeds
@@ -120,6 +121,8 @@ class Controls(Card):
             layout.addWidget(part)
         self.stand_in = StandIn(controller)
         layout.addWidget(self.stand_in)
+        self.edit = EditPicker(controller)
+        layout.addWidget(self.edit)
         layout.addSpacing(6)
         layout.addWidget(label("GENERATION", "heading"))
         layout.addLayout(grid)

@@ -86,7 +86,8 @@ def test_a_unet_of_odd_size_puts_coarse_patches_over_their_own_fine_ones():
     for block, patches in enumerate((15, 6)):
         logits = torch.zeros(1, patches, 1)
         logits[0, -1] = 50.0 * block
-        recorder.record(block, 0, logits, torch.tensor([[[1.0], [0.0]]]), None, None, 1.0, slice(2), slice(None))
+        keys = torch.tensor([[[1.0], [0.0]]])
+        recorder.record(block, 0, capture.Attended(logits, keys, None, None, 1.0, slice(2), slice(None)))
     expected = np.full((3, 5), 0.5)
     expected[2, 4] = 0.75
     np.testing.assert_allclose(recorder.finish().maps[0], expected)
@@ -135,7 +136,7 @@ def test_views_leave_sinks_out_of_the_scale_and_name_patched_rows(engine):
     sheet = of_attention.sheet(view, "words")
     assert "clipped" in sheet.note
     assert [panel.name for panel in sheet.panels][3:6] == ["3 EOS", "pads 4:9", "pads 9:15"]
-    np.testing.assert_allclose(sheet.panels[4].values, view.maps[4:10].mean(0), rtol=1e-5)
+    np.testing.assert_allclose(sheet.panels[4].values, view.maps[4:9].mean(0), rtol=1e-5)
     parts = of_attention.site_shares(view).panels
     np.testing.assert_allclose(sum(panel.values for panel in parts), result.attention.shares.sum(-1), rtol=1e-5)
 

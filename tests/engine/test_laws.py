@@ -47,8 +47,10 @@ def test_replace_none_and_keep_all_are_the_stock_pipeline(subject):
 
 def test_replace_all_and_keep_none_are_the_clean_run(subject):
     assert gap(subject.image(keep="none"), subject.reference.stock("")) == 0
-    for level, clean in product(LEVELS, subject.cleans):
-        assert gap(subject.image(replace="all", level=level, clean=clean), subject.image(keep="none", clean=clean)) == 0
+    for clean in subject.cleans:
+        expected = subject.reference.image(PROMPT, "keep", lambda *_: False, False, level="encoder", clean=clean)
+        for level, condition in product(LEVELS, ({"replace": "all"}, {"keep": "none"})):
+            assert gap(subject.image(**condition, level=level, clean=clean), expected) == 0
 
 
 def test_conditions_differ_by_far_more_than_rounding(subject):
@@ -153,8 +155,11 @@ def test_with_no_memory_to_spare_the_images_are_the_same(subject, tmp_path, monk
 
 
 def test_no_padding_leaves_no_pads_to_keep(subject):
-    assert gap(subject.image(length="prompt", keep="pads"), subject.image(length="prompt", keep="none")) == 0
-    assert gap(subject.image(length="prompt"), subject.image(length="prompt", keep="none")) >= 5
+    full, pads, clean = (
+        subject.engine.generate(subject.options(length="prompt", keep=span)) for span in (None, "pads", "none")
+    )
+    assert pads.request.key == clean.request.key
+    assert gap(full.image, clean.image) >= 5
 
 
 def test_the_check_command_passes(subject):

@@ -110,7 +110,7 @@ def test_a_quantised_denoiser_is_smaller_and_keeps_the_laws(tiny, tmp_path, name
 
 
 def test_the_check_fails_on_a_wrong_patch(tiny, monkeypatch):
-    monkeypatch.setattr(RowCopy, "pooled", lambda self, base, donor: base.pooled)
+    monkeypatch.setattr(RowCopy, "pooled", lambda self, base, donor: base)
     failed = [verdict.law for verdict in check(str(tiny("sdxl")), device="cpu") if not verdict.passed]
     assert failed[:2] == ["keep all = full, diffusion level", "replace all = clean, diffusion level"]
 

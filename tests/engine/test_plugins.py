@@ -1,0 +1,152 @@
+"""Plug-in files: loaded only when asked, hashed into the key, and run alike everywhere."""
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from padtone_engine import Engine, Options, PadtoneError, Workspace, load_plugin, read_study, run_study, sweep
+from padtone_engine.sites import plugins
+from padtone_engine.studies.cluster import cluster_pool
+from tests.support.commands import padtone
+from tests.support.images import gap
+from tests.support.studies import images_in, numbers, small_study
+
+BOAT = Options(model="mini-flux", prompt="a red boat", steps=2)
+SCALING = """
+import padtone_engine
+
+@padtone_engine.edit
+def scaled(state, site):
+    state[site.rows("1:3")] *= {}
+    return state
+"""
+
+
+@pytest.fixture(autouse=True)
+def no_plugins_yet(monkeypatch):
+    monkeypatch.setattr(plugins, "_edits", {})
+
+
+@pytest.fixture
+def plugin(tmp_path):
+    (file := tmp_path / "my edits.py").write_text(SCALING.format(0))
+    return file
+
+
+def under(**changes):
+    return BOAT.model_copy(update=changes)
+
+
+def test_an_edit_equals_the_built_in_patch_and_its_file_is_in_the_key(engine, plugin):
+    assert load_plugin(plugin) == ["scaled"]
+    first, zeros = (
+        engine.generate(under(edit="scaled")),
+        engine.generate(under(replace="1:3", fill="zeros", level="diffusion")),
+    )
+    assert gap(first.image, zeros.image) == 0 < gap(first.image, engine.generate(BOAT).image)
+    assert engine.generate(under(edit="scaled")).reused
+    plugin.write_text(SCALING.format(1))
+    second = engine.generate(under(edit="scaled"))
+    assert not second.reused and gap(second.image, engine.generate(BOAT).image) == 0
+    assert len({first.request.key, second.request.key, engine.generate(BOAT).request.key}) == 3
+
+
+def test_the_files_that_an_edit_reads_are_in_the_key_too(engine, plugin):
+    code = SCALING.format('float(Path(__file__).with_name("scale.txt").read_text())')
+    plugin.write_text("from pathlib import Path" + code.replace(".edit\n", '.edit(reads=["scale.txt"])\n'))
+    with pytest.raises(PadtoneError, match=r"reads .*scale\.txt"):
+        load_plugin(plugin)
+    images = []
+    for scale in "01":
+        plugin.with_name("scale.txt").write_text(scale)
+        load_plugin(plugin) if scale == "0" else None
+        images.append(engine.generate(under(edit="scaled")).image)
+    assert gap(images[0], images[1]) > 0 == gap(images[1], engine.generate(BOAT).image)
+
+
+def test_an_edits_random_numbers_follow_from_the_seed(engine, plugin):
+    plugin.write_text("import torch" + SCALING.format("torch.randn(2, 1)"))
+    load_plugin(plugin)
+    before = torch.get_rng_state()
+    first = engine.generate(under(edit="scaled"), store=False)
+    torch.rand(5)
+    assert gap(first.image, engine.generate(under(edit="scaled"), store=False).image) == 0
+    torch.set_rng_state(before)
+    engine.generate(under(edit="scaled"), store=False)
+    assert torch.get_rng_state().equal(before)
+
+
+@pytest.mark.parametrize(
+    ("code", "cause"),
+    [
+        ("def broken(:", "SyntaxError"),
+        ("import sys\nsys.exit()", "SystemExit in line 2"),
+        ("def unmarked(state, site): return state", "no function that is marked"),
+        (SCALING.format("1 / 0"), "at step 0 and block 0, failed with ZeroDivisionError in line 6"),
+        (SCALING.format(1).replace("return state", "pass"), "returned NoneType"),
+        (SCALING.format(1).replace("return state", "return state[1:]"), r"returned \[31, "),
+        (SCALING.format("float('nan')"), "NaN"),
+        (SCALING.format(1).replace("def scaled", "def other"), "no edit called scaled.*are other"),
+    ],
+)
+def test_a_faulty_plugin_gets_a_message_and_stores_nothing(engine, plugin, code, cause):
+    plugin.write_text(code)
+    with pytest.raises(PadtoneError, match=cause):
+        load_plugin(plugin)
+        engine.generate(under(edit="scaled"))
+    assert not images_in(engine.workspace.folder)
+
+
+def test_two_files_cannot_share_an_edits_name(plugin, tmp_path):
+    load_plugin(plugin)
+    (tmp_path / "other.py").write_text(SCALING.format(2))
+    with pytest.raises(PadtoneError, match="Rename one"):
+        load_plugin(tmp_path / "other.py")
+
+
+def test_a_study_file_names_an_edit_and_never_loads_its_code(plugin, tmp_path):
+    plugin.write_text(f"open({str(tmp_path / 'ran')!r}, 'w').close()" + SCALING.format(0))
+    (file := tmp_path / "study.toml").write_text('model = "mini-sd"\nconditions = [{edit = "scaled"}]')
+    with pytest.raises(PadtoneError, match="--plugin"):
+        run_study(read_study(file), tmp_path)
+    file.write_text(f'model = "mini-sd"\nplugin = "{plugin.name}"')
+    with pytest.raises(PadtoneError, match="no key 'plugin'"):
+        read_study(file)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_study_runs_an_edit_here_or_on_a_worker_and_never_mixes_two_of_its_states(plugin, tmp_path):
+    load_plugin(plugin)
+    study = small_study(seeds=1, conditions=[{"edit": "scaled"}, {"replace": "1:3", "fill": "zeros"}])
+    here = run_study(study, tmp_path / "here")
+    full, edited, zeros = here.rows
+    assert "scaled" in edited.condition and edited.clip_text.value == pytest.approx(zeros.clip_text.value, abs=1e-3)
+    with cluster_pool(1, None, on_cpu=True) as pool:
+        assert numbers(run_study(study, tmp_path / "worker", pool=pool)) == pytest.approx(numbers(here), abs=1e-3)
+
+    def rewrite(progress):
+        if progress.stage == "Generating":
+            plugin.write_text(SCALING.format(1))
+
+    with pytest.raises(PadtoneError, match="changed"):
+        run_study(study.model_copy(update={"seeds": 2}), tmp_path / "here", rewrite)
+    assert run_study(study, tmp_path / "here").rows[1].clip_text.value == pytest.approx(full.clip_text.value, abs=1e-3)
+
+
+def test_a_sweep_refuses_an_edit_that_it_would_leave_out(plugin, tmp_path):
+    load_plugin(plugin)
+    with pytest.raises(PadtoneError, match="edit"):
+        sweep(under(edit="scaled"), "blocks", tmp_path)
+
+
+def test_the_command_line_writes_an_edited_runs_states(plugin, tmp_path):
+    out, asked = tmp_path / "s.safetensors", ("--model", "mini-flux", "--prompt", "a red boat", "--steps", 2)
+    done = padtone(
+        "states", *asked, "--plugin", plugin, "--edit", "scaled", "--span", "0:3", "--at-step", 1, "--out", out
+    )
+    assert done.returncode == 0 and done.stderr.index("The states take") < done.stderr.index("Wrote"), done.stderr
+    load_plugin(plugin)
+    expected = Engine(tmp_path).states(under(edit="scaled"), span="0:3", at_step=1)
+    torch.testing.assert_close(load_file(out), expected, rtol=0, atol=0)
+    assert expected["states"][:, :, 0].any() and not expected["states"][:, :, 1:].any()
+    assert not Workspace(tmp_path).history()
