@@ -24,16 +24,19 @@ _DECODED_TOGETHER = 4  # more outgrow the cache
 class Batching:
     def __init__(self, model: Adapter, profile: Profile, free_bytes: int) -> None:
         self._is_small = sum(weight.numel() for weight in model.denoiser.parameters()) <= _SMALL_PARAMETERS
-        self._has_products, self._free_bytes = onednn.helps(model.device, model.dtype), free_bytes
+        self._uses_onednn, self._free_bytes = onednn.helps(model.device, model.dtype), free_bytes
         self._is_cuda, self._is_joint = model.device.type == "cuda", not profile.cross_attention
 
     def batch(self, settings: Settings) -> int:
         pixels = settings.width * settings.height
         if self._is_small:
             count = _FILLING_PIXELS["small" if self._is_cuda else "small on a CPU"] // pixels
-        else:  # one image fills a CPU
-            filling = self._is_cuda * _FILLING_PIXELS["joint" if self._is_joint else "cross-attention"]
-            each = _BYTES_PER_PIXEL * pixels + self._is_joint * _BYTES_PER_JOINT_ROW * sum(settings.lengths)
+        elif not self._is_cuda:
+            count = 1  # one image fills a CPU
+        else:
+            filling, each = _FILLING_PIXELS["cross-attention"], _BYTES_PER_PIXEL * pixels
+            if self._is_joint:
+                filling, each = _FILLING_PIXELS["joint"], each + _BYTES_PER_JOINT_ROW * sum(settings.lengths)
             count = min(filling // pixels, self._free_bytes // each)
         return max(1, min(_MAX_BATCH, count))
 
@@ -45,7 +48,7 @@ class Batching:
         batch = min(self.batch(settings), images)
         return Execution(
             batch=batch,
-            fast=self._has_products and (batch > 2 or not self._is_small),
+            fast=self._uses_onednn and (batch > 2 or not self._is_small),
             decoded_together=min(batch, _DECODED_TOGETHER) if self._is_small else 1,
         )
 

@@ -9,7 +9,7 @@ from PIL import Image
 from torch import Tensor
 
 from padtone_engine.core.attention import Attention, Focus
-from padtone_engine.core.errors import ImageError, PadtoneError
+from padtone_engine.core.errors import ImageError
 from padtone_engine.core.profile import Profile
 from padtone_engine.generation.texts import Encoded
 from padtone_engine.models.adapter import Adapter, Text
@@ -41,11 +41,8 @@ class Run:
         self._profile, self._name, self._tokens = profile, start.source, plan.tokens
         # Its own generator and scheduler make a run independent of every other, and give all the same noise.
         generator = seeded(settings.seed)
-        try:
-            self._scheduler = new_scheduler(model.pipeline.scheduler, settings.sampler)
-            self.latents = model.start(settings, self._scheduler, generator)
-        except (ValueError, NotImplementedError) as error:
-            raise PadtoneError(f"The sampler cannot run this model for {settings.steps} steps: {error}") from error
+        self._scheduler = new_scheduler(model.pipeline.scheduler, settings.sampler)
+        self.latents = model.start(settings, self._scheduler, generator)
         self._step_options = (
             {"generator": generator} if "generator" in inspect.signature(self._scheduler.step).parameters else {}
         )

@@ -18,6 +18,7 @@ from padtone_engine.core.request import Settings
 from padtone_engine.core.settings import Dtype
 from padtone_engine.models.blocks import Block
 from padtone_engine.models.preparing import Pieces, as_typed
+from padtone_engine.models.schedulers import set_timesteps
 
 if TYPE_CHECKING:
     import torch
@@ -102,7 +103,7 @@ class Adapter(ABC):
 
     def start(self, settings: Settings, scheduler: Any, generator: Generator) -> Tensor:
         """Set the scheduler's timesteps and draw the starting latents."""
-        scheduler.set_timesteps(settings.steps, device=self.device)
+        set_timesteps(scheduler, settings.steps, device=self.device)
         latents: Tensor = self.noise(settings, generator) * scheduler.init_noise_sigma
         return latents
 

@@ -6,6 +6,7 @@ from importlib import import_module
 from typing import Any
 
 from padtone_engine.core.errors import PadtoneError
+from padtone_engine.models.library_errors import library_errors
 
 _DPM = {"algorithm_type": "dpmsolver++", "solver_order": 2}
 _FLOW = {"use_flow_sigmas": True, "prediction_type": "flow_prediction"}
@@ -59,3 +60,8 @@ def steps_of_calls(scheduler: Any, steps: int) -> list[int]:
     calls, order = len(scheduler.timesteps), scheduler.order
     warm_up = max(calls - steps * order, 0)
     return [max(call - warm_up, 0) // order for call in range(calls)]
+
+
+def set_timesteps(scheduler: Any, steps: int, **options: Any) -> None:
+    with library_errors(f"The sampler cannot run this model for {steps} steps: "):
+        scheduler.set_timesteps(steps, **options)

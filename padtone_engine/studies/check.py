@@ -68,7 +68,7 @@ class _Subject:
         self._tolerance = (
             0.0 if (weights.device, weights.dtype) == ("cpu", "float32") and not self._execution.fast else TOLERANCE
         )
-        self._images, self._images_made = 10 + self.profile.cross_attention, 0
+        self._images, self._images_made = 11 if self.profile.cross_attention else 10, 0
         self.forget()
 
     def forget(self) -> None:

@@ -142,7 +142,8 @@ def _local_cluster(count: int, gpu_count: int) -> Any:
     gpus = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(gpu_count)))).split(",")
     most = gpu_count or MAX_WORKERS
     if not 1 <= count <= most:
-        raise PadtoneError(f"--workers must be from 1 to {most}{', one for each GPU' * bool(gpu_count)}.")
+        reason = ", one for each GPU" if gpu_count else ""
+        raise PadtoneError(f"--workers must be from 1 to {most}{reason}.")
     threads = str(max(1, torch.get_num_threads() // count))
     listening = {"host": _LOOPBACK, "dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"}
     # A task's error reaches us with its result. Dask would log it too, and each connection that closing cuts.

@@ -116,7 +116,8 @@ class StudyRun:
         """Tasks are cut from the whole plan, so that each image has the same batch however the study is resumed."""
         conditions = {arm: variant.options.under(one) for arm, one in zip(variant.arms, self._study.arms, strict=True)}
         size = task_size(variant.settings)
-        size -= size % len(conditions) * (len(conditions) <= size)
+        if len(conditions) <= size:
+            size -= size % len(conditions)
         plan = product(range(self._study.seeds), ledger.prompts().items(), conditions)
         while chunk := list(islice(plan, size)):
             jobs = [

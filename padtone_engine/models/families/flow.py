@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from padtone_engine.models.schedulers import set_timesteps
+
 if TYPE_CHECKING:
     from torch import Tensor
 
@@ -22,5 +24,5 @@ def set_flow_timesteps(scheduler: Any, steps: int, shift: float, latents: Tensor
     options: dict[str, Any] = {"mu": shift} if scheduler.config.get("use_dynamic_shifting") else {}
     if even_sigmas and not scheduler.config.get("use_flow_sigmas"):
         options["sigmas"] = np.linspace(1.0, 1 / steps, steps)
-    scheduler.set_timesteps(steps, device=latents.device, **options)
+    set_timesteps(scheduler, steps, device=latents.device, **options)
     scheduler.set_begin_index(0)

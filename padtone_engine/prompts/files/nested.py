@@ -34,7 +34,10 @@ def read_json(text: str, column: str | None) -> Findings:
         raise PadtoneError(f"The prompt at {odd.place} is {json.dumps(odd.value)}, not text.")
     has_groups, used = len({one.group for one in leaves}) > 1, {one.category[0] or None for one in leaves}
     return Findings(
-        [Entry(one.place or "line 1", one.value or "", one.category[1] or one.group * has_groups) for one in leaves],
+        [
+            Entry(one.place or "line 1", one.value or "", one.category[1] or (one.group if has_groups else ""))
+            for one in leaves
+        ],
         {"keys": [key for key, own in fields.items() if own[0].name not in used and any(one.value for one in own)]},
     )
 
