@@ -200,6 +200,11 @@ class Controller(QObject):
         if self.board.columns:
             self.board_changed.emit()  # a preview goes with its job
 
+    def cancel_by_user(self) -> None:
+        """This also gives up a plug-in that is loading, which a change of model or workspace must not."""
+        self.plugins.cancel()
+        self.cancel()
+
     def notify(self, notice: Notice | None) -> None:
         self._notice = notice
         if notice:
@@ -228,8 +233,7 @@ class Controller(QObject):
     def _offer_retry(self, message: str) -> None:
         self.notify(Notice(message, "Try again", self.generate))
 
-    def _use_new_plugin(self, remark: str) -> None:
-        self.remark = remark
+    def _use_new_plugin(self) -> None:
         self._refresh(run=self.live)
 
     def _stop_check(self) -> None:

@@ -42,12 +42,12 @@ class Plugins(QObject):
 
     def cancel(self) -> None:
         """Gives up those that are loading, since a file's code may never return."""
-        for path in self.loading:
+        while self.loading:
+            path = self.loading.pop()
             self._client.cancel(path)
             del self._jobs[path]
             self._edits.pop(path, None)
-        self.loading.clear()
-        self.changed.emit()
+            self.changed.emit()
 
     def _on_event(self, event: Event[object]) -> None:
         if not isinstance(event.job, LoadPlugin) or event.job is not self._jobs.get(event.job.path):

@@ -155,10 +155,8 @@ def _escape(controller: Controller, centre: Centre) -> None:
     short = [
         handle for handle in (centre.images.running, centre.causal.running, centre.audit.running) if handle.activity
     ]
-    if controller.plugins.loading:
-        controller.plugins.cancel()
-    elif controller.activity:
-        controller.cancel()
+    if controller.activity or controller.plugins.loading:
+        controller.cancel_by_user()
     elif short:
         short[0].cancel()
     else:

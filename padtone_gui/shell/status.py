@@ -19,7 +19,7 @@ class StatusBar(QStatusBar):
         self.state = Line("muted")
         self.bar = QProgressBar(textVisible=False)
         self.bar.setFixedWidth(200)
-        self.cancel = button("Cancel (Esc)", "Stop generating", controller.cancel)
+        self.cancel = button("Cancel (Esc)", "Stop generating", controller.cancel_by_user)
         self.setFixedHeight(self.cancel.sizeHint().height() + 8)
         self.addWidget(self.state, 1)
         self.addPermanentWidget(self.bar)

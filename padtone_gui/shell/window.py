@@ -73,7 +73,8 @@ class Window(QMainWindow):
         self.history.opened.connect(centre.open_entry)
         self.history.discarded.connect(self._discard)
         self._deleting.failed.connect(self.controller.show_problem)
-        centre.exporter.said.connect(lambda message: self.status.showMessage(message, 6000))
+        for said in (centre.exporter.said, self.controller.plugins.loaded):
+            said.connect(lambda message: self.status.showMessage(message, 6000))
         self.history.reload()
         self._remembered = experiment
         self.controller.start()

@@ -34,7 +34,7 @@ class SelectionPanel(Card):
         self.strip = TokenStrip()
         self.strip.previewed.connect(self._show_preview)
         self.strip.chosen.connect(self._choose)
-        self.strip.escaped.connect(controller.cancel)
+        self.strip.escaped.connect(controller.cancel_by_user)
         self.sentence, self.notes, self.legend = Line(), Line("note"), Line("muted")
         self.span = Field("Span", SPAN_HELP)
         self.span.setPlaceholderText("or type a span")

@@ -2,6 +2,7 @@
 
 import psutil
 import pytest
+from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog
 
 from padtone_engine.sites import plugins
@@ -49,7 +50,7 @@ def test_a_plugin_needs_consent_survives_a_crash_and_is_not_remembered(open_wind
 
     user.trigger("Load plug-in…")
     user.wait(lambda: controller.edits == ("blanked",))
-    assert "Its edits: blanked" in user.notice
+    assert "Its edits: blanked" in user.window.status.currentMessage()
     user.settle()
     crash_generator(user)
     controller.change(edit="blanked")
@@ -69,7 +70,8 @@ def test_a_plugin_needs_consent_survives_a_crash_and_is_not_remembered(open_wind
     plugin.with_suffix(".ran").unlink()
     again = open_window()
     again.settle()
-    assert "There is no edit called blanked" in again.notice
+    assert "There is no edit called blanked" in again.cells(-1)[0].error
+    assert again.images(0) == user.images(0)
     assert (again.controller.edits, plugin.with_suffix(".ran").exists()) == ((), False)
     assert "mine.py" not in (tmp_path / "settings.ini").read_text()
 
@@ -87,7 +89,7 @@ def test_a_broken_plugin_is_named_and_one_that_hangs_can_be_given_up(open_window
     controller.plugins.load(plugin)
     user.wait(plugin.with_suffix(".ran").exists)
     assert "Loading the plug-in mine.py" in user.window.status.state.text()
-    user.trigger("Cancel")
+    user.qtbot.keyClick(user.window.selection.strip, Qt.Key.Key_Escape)
     controller.change(seeds=(1,))
     user.settle()
     assert (controller.edits, user.cells(0)[0].shown.options.seed) == ((), 1)

@@ -28,7 +28,7 @@ from padtone_engine.models.devices import choose_device
 from padtone_engine.models.loading import import_libraries
 from padtone_engine.planning.study import Study
 from padtone_engine.planning.sweep import Sweep
-from padtone_engine.sites.plugins import load_plugin
+from padtone_engine.sites.plugins import find_edit, load_plugin
 from padtone_engine.statistics.audit import Audit
 from padtone_engine.statistics.effects import CausalMap, read_map
 from padtone_engine.studies.auditing import audit
@@ -53,7 +53,7 @@ class Generator:
         self, workspace: Path, cells: Sequence[Options], wants_attention: bool, send: Send[Generated | Previewed]
     ) -> None:
         engine = Engine(workspace, self._models)
-        for batch in self._batches(cells, send):
+        for batch in self._batches(_with_loaded_edits(cells, send), send):
             send(Progress.generating(0.0))
             # A run that is patched inside its blocks can skip work, unless all its attention is wanted.
             has_shortcut = any(LEVELS[part.level].in_denoiser for part in batch[0].interventions)
@@ -73,8 +73,9 @@ class Generator:
         if open_checkpoint(options.model).needs_download:
             raise PadtoneError("These maps need the model, which is not on this machine.")
         if ImageJob.of(options, on_progress).request.key != key:
+            changed = "other weights, another version of its edit," if options.edit else "other weights"
             raise PadtoneError(
-                "This image was made with other weights or on another kind of device, so its maps cannot be made here."
+                f"This image was made with {changed} or on another kind of device, so its maps cannot be made here."
             )
         return Engine(workspace, self._models).generate(options, on_progress, attention=focus).attention
 
@@ -127,6 +128,19 @@ class Generator:
         run = self._interrupted.pop(run_id, None) or begin()
         self._interrupted = dict(list(self._interrupted.items())[1 - _KEPT_RUNS :]) | {run_id: run}
         return run
+
+
+def _with_loaded_edits(cells: Sequence[Options], send: Send[Generated]) -> list[Options]:
+    """The others are answered with the reason, so that a plug-in that is not loaded holds up only its own column."""
+    runnable = []
+    for cell in cells:
+        try:
+            find_edit(cell.edit)
+        except PadtoneError as error:
+            send(Generated(cell, str(error)))
+        else:
+            runnable.append(cell)
+    return runnable
 
 
 def _send_preview(send: Send[Previewed], cells: list[Options], options: Options, image: Image) -> None:
