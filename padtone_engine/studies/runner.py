@@ -71,6 +71,7 @@ class StudyRun:
                     settings=settings,
                     sources=sources,
                     arms=arms,
+                    edits=tuple(code for _, code in self._edits.values()),
                 )
             )
         source = study.prompts or usual_prompts(study.model[0])

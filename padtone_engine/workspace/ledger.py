@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 from padtone_engine.core.errors import PadtoneError
 from padtone_engine.core.frozen import Frozen
 from padtone_engine.core.options import Options
-from padtone_engine.core.request import Settings, Weights
+from padtone_engine.core.request import EditCode, Settings, Weights
 from padtone_engine.core.scorers import Sources
 from padtone_engine.planning.study import Kind, Study
 from padtone_engine.prompts.files import Prompt
@@ -36,6 +36,7 @@ class VariantRecord(Frozen):
     settings: Settings
     sources: Sources
     arms: tuple[int, ...]  # in the order of the study's, so the full run is first
+    edits: tuple[EditCode, ...] = ()  # those that its conditions name
 
 
 class StudyRecord(Frozen):

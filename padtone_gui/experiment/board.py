@@ -1,11 +1,12 @@
 """The grid's contents: which image each cell wants, and what it shows until that arrives."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from padtone_engine.core.conditions import Condition
 from padtone_engine.core.errors import PadtoneError
 from padtone_engine.core.options import Options
-from padtone_engine.core.request import Patch, Weights
+from padtone_engine.core.request import EditCode, Patch, Weights
 from padtone_engine.core.result import Result
 from padtone_engine.core.settings import ModelSettings
 from padtone_engine.jobs.replies import Described
@@ -112,6 +113,11 @@ class Board:
             ),
             None,
         )
+
+    def has_other_edits(self, edits: Sequence[EditCode]) -> bool:
+        """Whether an image on show comes from another state of one of their plug-ins."""
+        shown = (cell.shown.request.edit for column in self.columns for cell in column.cells if cell.shown)
+        return any(code and code.name == other.name and code != other for code in shown for other in edits)
 
     def has_other_weights(self, weights: Weights) -> bool:
         """Whether the grid shows that the model's files have changed since `weights`."""

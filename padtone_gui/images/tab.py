@@ -132,6 +132,7 @@ class ImagesTab(QSplitter):
                     not current
                     or current.name != report.name
                     or self._controller.board.has_other_weights(report.record.variants[0].weights)
+                    or self._controller.board.has_other_edits(report.record.variants[0].edits)
                 )
             ),
         )

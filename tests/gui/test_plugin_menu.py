@@ -107,3 +107,27 @@ def test_one_image_from_a_changed_plugin_outdates_the_others(engine, plugin, mon
     board.accept(edited[0], engine.generate(edited[0]))
     assert [cell.stale for cell in board.columns[-1].cells] == [False, True]
     assert board.has(full)
+
+
+def test_a_loaded_edit_is_picked_shown_and_run_over_the_examples(open_window, plugin, tmp_path):
+    user = open_window(experiment=SMALL)
+    user.settle()
+    choice, images = user.window.controls.edit, user.window.centre.images
+    assert not choice.isVisible()
+    user.controller.plugins.load(plugin)
+    user.wait(choice.isVisible)
+    user.pick(choice.picker, "blanked")
+    user.settle()
+    edited = user.cells(-1)[0].shown
+    assert edited.request.edit.name == "blanked" and gap(edited.image, user.images(0)[0]) > 5
+
+    (prompts := tmp_path / "prompts.txt").write_text("a red boat\na blue car\n")
+    user.controller.change(prompt_set=str(prompts))
+    images.run_examples()
+    user.wait(lambda: (report := images.statistics.report) and report.finished == report.record.images)
+    assert "blanked" in images.statistics.report.rows[-1].condition and not images.statistics.is_stale
+    plugin.write_text(PLUGIN.replace("* 0", "* 1"))
+    user.controller.generate()
+    user.wait(lambda: images.statistics.is_stale)
+    user.settle()
+    assert gap(user.images(-1)[0], user.images(0)[0]) == 0
