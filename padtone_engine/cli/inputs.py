@@ -110,3 +110,4 @@ def recipe(
         for condition in found.conditions:
             print(command(options.under(condition).model_copy(update={"prompt": prompt, "seed": seed})))
     say(*(f"Put the path of your own copy of {name} in its place." for name in missing))
+    say(*(f"Add --plugin with the file that holds the edit {edit.name}." for edit in found.edits))

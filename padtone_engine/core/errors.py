@@ -27,6 +27,10 @@ class ImageError(PadtoneError):
     """One image failed; others of the same model may not."""
 
 
+class SkippedImageError(ImageError, AbsentError):
+    """An edit names what this image's prompt lacks."""
+
+
 class NoBaseError(PadtoneError):
     """A single-file checkpoint whose base is not known, or cannot be had."""
 

@@ -3,6 +3,7 @@
 from typing import ClassVar
 
 from padtone_engine.core.conditions import Condition
+from padtone_engine.core.errors import PadtoneError
 from padtone_engine.core.settings import (
     RunSettings,
     Seed,
@@ -19,6 +20,11 @@ class Options(RunSettings, Condition):
     model: str
     prompt: Text
     seed: Seed = 0
+
+    def refuse_condition(self, work: str) -> None:
+        """For work that has conditions of its own, and would leave this one out."""
+        if not self.is_full:
+            raise PadtoneError(f"{work} has its own conditions, so it takes no span, padding or edit.")
 
     def under(self, condition: Condition) -> "Options":
         """The same prompt, seed and settings with another condition."""

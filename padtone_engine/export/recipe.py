@@ -13,7 +13,7 @@ from padtone_engine.core.conditions import Condition
 from padtone_engine.core.errors import PadtoneError
 from padtone_engine.core.frozen import Frozen
 from padtone_engine.core.options import Options
-from padtone_engine.core.request import Weights
+from padtone_engine.core.request import EditCode, Weights
 from padtone_engine.core.result import Result
 from padtone_engine.core.settings import parse_lora
 from padtone_engine.export.labels import file_names, numbered
@@ -37,6 +37,7 @@ class Recipe(Frozen):
     rows: tuple[tuple[str, int], ...] = Field(min_length=1)  # each one's prompt and seed
     weights: Weights
     is_local: bool  # the model was a folder or a file, so its name must not be looked up
+    edits: tuple[EditCode, ...] = ()  # those that the conditions name
 
     @classmethod
     def of(cls, columns: Sequence[Sequence[Result]]) -> "Recipe":
@@ -48,6 +49,7 @@ class Recipe(Frozen):
             rows=tuple((result.options.prompt, result.options.seed) for result in columns[0]),
             weights=first.request.weights,
             is_local=model_label(options.model) != options.model,
+            edits=tuple(dict.fromkeys(code for column in columns if (code := column[0].request.edit))),
         )
 
     @property

@@ -62,9 +62,10 @@ def _hooked(runs: Sequence[Run], blocks: Sequence[Block], tick: Tick, fast: bool
 
         def before(index: int, is_tapped: bool, _module: object, args: Any, arguments: Arguments) -> Any:
             tick()
-            if is_tapped:
+            arguments = _with_hooked_text(runs, blocks[index], index, arguments)
+            if is_tapped:  # only now, since an edit may call torch's attention itself
                 tap.enter_context(tapping(partial(_attend, runs, index, fast)))
-            return args, _with_hooked_text(runs, blocks[index], index, arguments)
+            return args, arguments
 
         for index, block in enumerate(blocks):
             is_tapped, module = reads_attention(runs, index), block.module

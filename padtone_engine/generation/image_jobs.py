@@ -104,8 +104,11 @@ def _generate_plainly(
 ) -> Output | ImageError:
     executor = PlainExecutor(model, job.spec.checkpoint, job.plan, report)
     recorder = executor.base.record(focus) if focus else None
-    with editing(job.edit, job.plan.settings.seed, model.device) as hooks:
-        run = executor.run(hooks, fast=fast)
+    try:
+        with editing(job.edit, job.plan.settings.seed, model.device) as hooks:
+            run = executor.run(hooks, fast=fast)
+    except ImageError as error:
+        return error
     return run.output_from(decode([run])[0], recorder, batch=1)
 
 

@@ -7,11 +7,12 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from padtone_engine.core.errors import PadtoneError
+from padtone_engine.core.errors import AbsentError, PadtoneError, SkippedImageError
 from padtone_engine.core.tokens import Tokens
 from padtone_engine.models.checkpoints.fingerprint import changed_file
 from padtone_engine.models.library_errors import is_out_of_memory
-from padtone_engine.sites.plugins import Edit, describe_failure
+from padtone_engine.sites.plugin_code import describe_failure
+from padtone_engine.sites.plugins import Edit
 from padtone_engine.sites.site import Hook, Place, Site
 
 _APART_FROM_THE_NOISE = 2**31  # or an edit would draw the very numbers that the latents start from
@@ -40,6 +41,8 @@ def _edited(edit: Edit, text: Tensor, site: Site) -> Tensor:
     where = f"The edit {edit.code.name}, at step {site.step} and block {site.block},"
     try:
         new = edit.function(state.clone(), site)  # the text may be shared with other blocks
+    except AbsentError as error:
+        raise SkippedImageError(f"{where} asked for rows that this prompt lacks. {error}") from error
     except Exception as error:
         if edit.plugin is None or is_out_of_memory(error):
             raise

@@ -1,24 +1,23 @@
 """The user's own edits. Only `load_plugin` runs a file's code; everything else only names an edit."""
 
 import hashlib
-import sys
-import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from types import ModuleType
 from typing import Any, TypeVar, overload
 from uuid import uuid4
 
 from padtone_engine.core.errors import PadtoneError
 from padtone_engine.core.request import EditCode
 from padtone_engine.models.checkpoints.fingerprint import FileStamp, changed_file, digest, stamp
+from padtone_engine.sites.plugin_code import run_file
 from padtone_engine.sites.site import Site
 from padtone_engine.workspace.files import typed_path
 
 EditFunction = Callable[[Any, Site], Any]
 _Function = TypeVar("_Function", bound=EditFunction)
 _MARK = "padtone_edit_reads"
+_MAX_RUNS = 3
 
 
 @dataclass(frozen=True)
@@ -53,11 +52,9 @@ def load_plugin(path: str | Path) -> list[str]:
     """Runs the file, and gives the names of its edits. Options can then name them, until the process ends."""
     file = typed_path(path).resolve()
     try:
-        own, source = stamp(file), file.read_bytes()
+        found = _read_edits(file)
     except OSError as error:
-        raise PadtoneError(f"Cannot read the plug-in {path}: {error.strerror}.") from error
-    members = vars(_run(file, source)).items()
-    found = {name: _described(name, value, own, source) for name, value in members if _is_edit(value)}
+        raise PadtoneError(f"The plug-in {file.name} needs {error.filename}: {error.strerror}.") from error
     if not found:
         raise PadtoneError(f"The plug-in {file.name} has no function that is marked @padtone_engine.edit.")
     for name, earlier in _edits.items():
@@ -99,32 +96,28 @@ def edit_as_it_was(plugin: Path, code: EditCode) -> Edit:
     return found
 
 
-def describe_failure(error: BaseException, plugin: Path) -> str:
-    lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(plugin)]
-    where = f"line {lines[-1]} of {plugin.name}" if lines else plugin.name
-    return f"{type(error).__name__} in {where}: {error!s:.300}"
-
-
-def _run(file: Path, source: bytes) -> ModuleType:
-    """The bytes that are hashed are the ones that run. An import could use stale bytecode."""
-    module = ModuleType(f"padtone_plugin_{hashlib.sha256(bytes(file)).hexdigest()[:12]}")
-    module.__file__, sys.modules[module.__name__] = str(file), module
-    try:
-        exec(compile(source, file, "exec", dont_inherit=True), vars(module))
-    except (Exception, SystemExit) as error:  # it is the user's code, and may raise anything
-        raise PadtoneError(f"Cannot load the plug-in: {describe_failure(error, file)}") from error
-    return module
+def _read_edits(file: Path) -> dict[str, Edit]:
+    """A hash must be of the files as the code read them. Only running it tells which they are, so it may run twice."""
+    files = {file, *(one.path for edit in _edits.values() if edit.plugin == file for one in edit.stamps)}
+    for _ in range(_MAX_RUNS):
+        before = {path: stamp(path) for path in files if path.exists()}
+        module, imported = run_file(file, files)
+        functions = {name: value for name, value in vars(module).items() if _is_edit(value)}
+        reads = {
+            name: [file, *imported, *(file.parent / typed_path(other) for other in getattr(function, _MARK))]
+            for name, function in functions.items()
+        }
+        files = {path for paths in reads.values() for path in paths}
+        if all(before.get(path) == stamp(path) for path in files):
+            return {name: _edit(name, functions[name], [before[path] for path in reads[name]]) for name in functions}
+    raise PadtoneError(f"The files that the plug-in {file.name} reads keep changing while it loads.")
 
 
 def _is_edit(value: object) -> bool:
     return callable(value) and _MARK in getattr(value, "__dict__", ())
 
 
-def _described(name: str, function: EditFunction, plugin: FileStamp, source: bytes) -> Edit:
-    try:
-        reads = [stamp(plugin.path.parent / typed_path(other)) for other in getattr(function, _MARK)]
-    except OSError as error:
-        raise PadtoneError(f"The edit {name} reads {error.filename}: {error.strerror}.") from error
-    hashes = " ".join([hashlib.sha256(source).hexdigest(), *map(digest, reads)])
-    code = EditCode(name=name, digest=hashlib.sha256(hashes.encode()).hexdigest())
-    return Edit(code, function, plugin.path, (plugin, *reads))
+def _edit(name: str, function: EditFunction, stamps: list[FileStamp]) -> Edit:
+    """The first file is the plug-in's own."""
+    code = EditCode(name=name, digest=hashlib.sha256(" ".join(map(digest, stamps)).encode()).hexdigest())
+    return Edit(code, function, stamps[0].path, tuple(stamps))

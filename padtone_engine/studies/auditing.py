@@ -27,6 +27,7 @@ def audit(
 ) -> Audit:
     """`settings` are options such as `size`, `steps` and `lora`."""
     options, opened, pool = Options(model=model, prompt="", **settings), Workspace(workspace), pool or WorkerPool()
+    options.refuse_condition("The audit")
     whole = audit_study(options, prompts, scorer, LOOKS[-1])
     check_study(whole, whole.read_prompts())
     clip = pool.describe(options, choose_scorers(model, scorer, NONE), on_progress)[1].clip

@@ -36,6 +36,7 @@ def check(
     checkpoint = open_checkpoint(model)
     steps = settings.pop("steps", None) or min(checkpoint.profile.steps, _STEPS)
     options = Options(model=model, prompt=PROMPT, steps=steps, **settings)
+    options.refuse_condition("The check")
     checkpoint.plan(options)
     spec = ModelSpec.resolve(checkpoint, options, on_progress)
     with failures_explained(spec.device):

@@ -89,8 +89,7 @@ class Worker:
                 image = ImageJob.with_model(spec, job.options, job.averaged, edit)
                 require_spans(job.options, image.plan.tokens)
             except PadtoneError as error:
-                state = "skipped" if isinstance(error, AbsentError) else "failed"
-                outcomes.append(Outcome(job.failed(str(error)).item._replace(state=state)))  # type: ignore[arg-type]
+                outcomes.append(_outcome(job, error))
                 continue
             if stored := workspace and workspace.find(image.request.key, image.options):
                 outcomes.append(_outcome(job, stored))
@@ -102,6 +101,8 @@ class Worker:
 
 
 def _outcome(job: Job, outcome: Result | PadtoneError) -> Outcome:
+    if isinstance(outcome, AbsentError):
+        return Outcome(job.failed(str(outcome)).item._replace(state="skipped"))
     if isinstance(outcome, PadtoneError):
         return job.failed(str(outcome))
     if outcome.provenance.blanked:

@@ -74,13 +74,14 @@ class Restorer(QObject):
         self._compare()
 
     def _compare(self) -> None:
-        """Once the first image is there, says how this differs from the figure."""
+        """Once the first image and any edited ones are there, says how this differs from the figure."""
         experiment, recipe = self._controller.experiment, self._expected
         if recipe is None or (experiment.model, experiment.lora) != (recipe.options.model, recipe.options.lora):
             self._expected = None
             return
-        cell = self._controller.board.columns[0].cells[0]
-        if cell.shown and not cell.stale:
+        board = self._controller.board
+        cell, edited = board.columns[0].cells[0], [one for one in board.wanted() if one.edit]
+        if cell.shown and not cell.stale and board.missing().isdisjoint(edited):
             own, theirs, shown = (
                 cell.shown.request.weights,
                 recipe.weights,
@@ -90,6 +91,8 @@ class Restorer(QObject):
             differences = []
             if (own.fingerprint, own.loras) != (theirs.fingerprint, theirs.loras):
                 differences.append("These weights are not the figure's, so the images may differ.")
+            if board.has_other_edits(recipe.edits):
+                differences.append("The plug-in is not as it was for the figure, so its images may differ.")
             if own.device != theirs.device:
                 differences.append(f"The figure was made on {theirs.device}, so the images may differ by rounding.")
             if not is_whole:

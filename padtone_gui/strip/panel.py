@@ -119,7 +119,7 @@ class SelectionPanel(Card):
                 other = stand_in(experiment.intervention_for("none"))
                 verb = f"replace them with {other}" if experiment.direction == "replace" else "keep only those"
                 said = f"Drag over tokens to {verb}"
-                if span or experiment.earlier:
+                if span or experiment.earlier or experiment.edit:
                     said = "This selection cannot run"
                     marks = Marks(select(span or "none", tokens), clean=experiment.clean)
                     condition = experiment.condition_for(span)
@@ -128,7 +128,7 @@ class SelectionPanel(Card):
                     marks = Marks(marks.selected, cleaned, experiment.clean, source, row_stand_ins(patch, tokens))
                     notes = span_notes(condition, patch, tokens) + notes
                     said = sentence(condition, tokens)
-                    if not span:
+                    if experiment.earlier and not span:
                         said += "; then … (select more, or Esc)"
             except PadtoneError as error:
                 notes.insert(0, str(error))
@@ -139,5 +139,5 @@ class SelectionPanel(Card):
         self.sentence.say(said)
         self.notes.say(" ".join(notes))
         self.notes.setVisible(bool(notes))
-        self.pin.setEnabled(bool(marks.selected or experiment.earlier))
+        self.pin.setEnabled(bool(marks.selected or experiment.earlier or experiment.edit))
         self.control.setEnabled(bool(marks.selected))

@@ -4,7 +4,20 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from padtone_engine import Engine, Options, PadtoneError, Workspace, load_plugin, read_study, run_study, sweep
+from padtone_engine import (
+    Engine,
+    Focus,
+    Options,
+    PadtoneError,
+    Workspace,
+    audit,
+    check,
+    load_plugin,
+    read_study,
+    run_study,
+    sweep,
+)
+from padtone_engine.export.recipe import image_bytes, read_recipe
 from padtone_engine.sites import plugins
 from padtone_engine.studies.cluster import cluster_pool
 from tests.support.commands import padtone
@@ -54,7 +67,7 @@ def test_an_edit_equals_the_built_in_patch_and_its_file_is_in_the_key(engine, pl
 def test_the_files_that_an_edit_reads_are_in_the_key_too(engine, plugin):
     code = SCALING.format('float(Path(__file__).with_name("scale.txt").read_text())')
     plugin.write_text("from pathlib import Path" + code.replace(".edit\n", '.edit(reads=["scale.txt"])\n'))
-    with pytest.raises(PadtoneError, match=r"reads .*scale\.txt"):
+    with pytest.raises(PadtoneError, match=r"needs .*scale\.txt"):
         load_plugin(plugin)
     images = []
     for scale in "01":
@@ -62,6 +75,52 @@ def test_the_files_that_an_edit_reads_are_in_the_key_too(engine, plugin):
         load_plugin(plugin) if scale == "0" else None
         images.append(engine.generate(under(edit="scaled")).image)
     assert gap(images[0], images[1]) > 0 == gap(images[1], engine.generate(BOAT).image)
+
+
+def test_a_module_beside_the_plugin_is_in_the_key_and_is_never_stale(engine, plugin):
+    plugin.write_text("import my_scales" + SCALING.format("my_scales.SCALE"))
+    (module := plugin.with_name("my_scales.py")).write_text("SCALE = 0")
+    load_plugin(plugin)
+    first = engine.generate(under(edit="scaled"))
+    module.write_text("SCALE = 1")
+    second = engine.generate(under(edit="scaled"))
+    assert gap(first.image, second.image) > 0 == gap(second.image, engine.generate(BOAT).image)
+
+
+def test_a_file_that_changes_while_the_plugin_loads_is_read_again(engine, plugin):
+    reading = "import pathlib\nFILE = pathlib.Path(__file__).with_name('k.txt')\nK = FILE.read_text()\n"
+    marked = SCALING.format("int(K)").replace(".edit\n", '.edit(reads=["k.txt"])\n')
+    plugin.with_name("k.txt").write_text("0")
+    plugin.write_text(f"{reading}if K == '0': FILE.write_text('1'){marked}")
+    load_plugin(plugin)
+    assert gap(engine.generate(under(edit="scaled")).image, engine.generate(BOAT).image) == 0
+    plugin.write_text(f"{reading}FILE.write_text(K + '1'){marked}")
+    with pytest.raises(PadtoneError, match="keep changing"):
+        load_plugin(plugin)
+
+
+def test_an_edits_own_attention_is_neither_masked_nor_captured(engine):
+    def attending(state, site):
+        torch.nn.functional.scaled_dot_product_attention(*[state[None, None]] * 3)
+        return state
+
+    masked = under(replace="prompt", fill="mask")
+    edited, expected = (engine.generate(masked, attention=Focus(), edit=edit) for edit in (attending, None))
+    assert gap(edited.image, expected.image) == 0 and (edited.attention.maps == expected.attention.maps).all()
+
+
+def test_prompts_that_lack_an_edits_word_are_skipped(plugin, tmp_path):
+    plugin.write_text(SCALING.format(0).replace('"1:3"', """'"red"'"""))
+    load_plugin(plugin)
+    rows = run_study(small_study(seeds=1, conditions=[{"edit": "scaled"}]), tmp_path).rows
+    assert [(row.n, row.skipped, row.failed) for row in rows] == [(4, 0, 0), (2, 2, 0)]
+
+
+def test_a_recipe_holds_its_edits_hash(engine, plugin, tmp_path):
+    load_plugin(plugin)
+    result = engine.generate(under(edit="scaled"))
+    (tmp_path / "a.png").write_bytes(image_bytes(result))
+    assert read_recipe(tmp_path / "a.png").edits == (result.request.edit,)
 
 
 def test_an_edits_random_numbers_follow_from_the_seed(engine, plugin):
@@ -133,10 +192,14 @@ def test_a_study_runs_an_edit_here_or_on_a_worker_and_never_mixes_two_of_its_sta
     assert run_study(study, tmp_path / "here").rows[1].clip_text.value == pytest.approx(full.clip_text.value, abs=1e-3)
 
 
-def test_a_sweep_refuses_an_edit_that_it_would_leave_out(plugin, tmp_path):
+def test_sweeps_audits_and_checks_refuse_an_edit_that_they_would_leave_out(plugin, tmp_path):
     load_plugin(plugin)
     with pytest.raises(PadtoneError, match="edit"):
         sweep(under(edit="scaled"), "blocks", tmp_path)
+    with pytest.raises(PadtoneError, match="edit"):
+        audit("mini-flux", tmp_path, edit="scaled")
+    with pytest.raises(PadtoneError, match="edit"):
+        list(check("mini-flux", edit="scaled"))
 
 
 def test_the_command_line_writes_an_edited_runs_states(plugin, tmp_path):

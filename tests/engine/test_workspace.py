@@ -13,6 +13,7 @@ import pytest
 from padtone_engine import Engine, Options, PadtoneError, Workspace, reports
 from padtone_engine.export.recipe import read_recipe
 from padtone_engine.generation import model_cache
+from padtone_engine.models.checkpoints.checkpoint import Checkpoint
 from padtone_engine.workspace.store import INDEX_NAME
 from tests.support.images import gap
 from tests.support.studies import numbers
@@ -152,3 +153,16 @@ def test_a_workspace_of_format_3_opens_whole(tmp_path):
         (None, (16, 16)),
     ]
     assert [row.n for row in reports(workspace.folder)[0].rows] == [3, 3]
+
+
+@pytest.mark.parametrize("name", ["workspace-1", "workspace-2", "workspace-3"])
+def test_an_earlier_workspaces_images_are_reused(tmp_path, monkeypatch, name):
+    engine = Engine(shutil.copytree(Path(__file__).parents[1] / "data" / name, tmp_path / "old"))
+    monkeypatch.delattr(model_cache, "load_model")
+    entries = engine.workspace.history()
+    if name == "workspace-1":  # it was made with other weights for mini-flux
+        stored = engine.workspace.find(entries[0].key, entries[0].options).request.weights.fingerprint
+        monkeypatch.setattr(Checkpoint, "fingerprint", property(lambda _: stored))
+    found = [engine.generate(entry.options.model_copy(update={"device": "cpu"})) for entry in entries]
+    assert [(result.reused, result.request.key) for result in found] == [(True, entry.key) for entry in entries]
+    assert len(found) == 2

@@ -5,6 +5,7 @@ import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog
 
+from padtone_engine.export.recipe import image_bytes
 from padtone_engine.sites import plugins
 from padtone_gui.experiment.board import Board
 from padtone_gui.experiment.state import Experiment
@@ -120,6 +121,8 @@ def test_a_loaded_edit_is_picked_shown_and_run_over_the_examples(open_window, pl
     user.settle()
     edited = user.cells(-1)[0].shown
     assert edited.request.edit.name == "blanked" and gap(edited.image, user.images(0)[0]) > 5
+    assert "blanked" in user.window.selection.sentence.text() and user.window.selection.pin.isEnabled()
+    (tmp_path / "figure.png").write_bytes(image_bytes(edited))
 
     (prompts := tmp_path / "prompts.txt").write_text("a red boat\na blue car\n")
     user.controller.change(prompt_set=str(prompts))
@@ -131,3 +134,5 @@ def test_a_loaded_edit_is_picked_shown_and_run_over_the_examples(open_window, pl
     user.wait(lambda: images.statistics.is_stale)
     user.settle()
     assert gap(user.images(-1)[0], user.images(0)[0]) == 0
+    user.drop(tmp_path / "figure.png")
+    user.wait(lambda: "not as it was for the figure" in user.notice)
