@@ -1,27 +1,31 @@
 """After any sequence of work, deletion, damage and changed inputs, a workspace agrees with a fresh one."""
 
 import shutil
-from contextlib import suppress
 from functools import cache
 from itertools import count
 
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
 
 from padtone_engine import Engine, Options, PadtoneError, reports, run_study
 from padtone_engine.core.resources import RESOURCES
-from padtone_engine.core.result import Phase
 from padtone_engine.planning.study import derived_seed
 from padtone_engine.studies.pool import WorkerPool
 from padtone_engine.workspace import upkeep
+from padtone_engine.workspace.ledger import Ledger
 from tests.support.changes import DAMAGES, scale_in_place
 from tests.support.images import gap
 from tests.support.studies import PROMPTS, images_in, numbers, query, small_study
 
 INPUTS = ("model", "scorer", "mean")
 STUDIES = st.sampled_from([("short", 1), ("long", 3)])
+
+
+def close_to(figures):
+    """An image that is made in another batch may round otherwise."""
+    return pytest.approx(figures, rel=0.02, abs=2e-3)
 
 
 class Lab:
@@ -81,23 +85,43 @@ def test_any_sequence_ends_with_a_fresh_workspaces_images_and_numbers(tiny, tmp_
 
         @rule(study=STUDIES)
         def run_or_resume(self, study):
-            self.lab.study(*study)
+            name = self.lab.study(*study).name
+            ledger = Ledger(self.workspace, name)
+            assert all(map(self.workspace.image, ledger.keys(ledger.record.variants[0])))
 
-        @rule(study=STUDIES, after=st.integers(0, 30), changed=st.sampled_from([None, *INPUTS]))
-        def interrupt_or_change_midway(self, study, after, changed):
-            reports_so_far = count()
+        @rule(study=STUDIES, place=st.integers(0, 99), damage=st.sampled_from(list(DAMAGES)))
+        def damage_and_resume(self, study, place, damage):
+            self.run_or_resume(study)
+            self.damage(place, damage)
+            self.run_or_resume(study)
 
-            def meddle(progress):
-                if progress.phase is Phase.GENERATING and next(reports_so_far) == after:
-                    if changed is None:
-                        raise KeyboardInterrupt
-                    self.change(changed)
+        @rule(after=st.integers(1, 4))
+        def interrupt(self, after):
+            def stop():
+                raise KeyboardInterrupt
 
-            try:
-                with suppress(KeyboardInterrupt):
-                    self.lab.study(*study, meddle)
-            except PadtoneError as error:
-                assert changed in ("model", "scorer") and "changed" in str(error)
+            with pytest.raises(KeyboardInterrupt):
+                self.study_anew(after, stop)
+
+        @rule(after=st.integers(1, 4))
+        def change_the_model_midway(self, after):
+            with pytest.raises(PadtoneError, match="changed while the model was running"):
+                self.study_anew(after, lambda: self.change("model"))
+
+        @rule(after=st.integers(1, 4))
+        def change_the_mean_midway(self, after):
+            expected = close_to(fresh_reports(self.lab.changed)["long"])
+            assert numbers(self.study_anew(after, lambda: self.change("mean"))) == expected
+
+        def study_anew(self, after, act):
+            """Acts while its first images are being made."""
+            for report in reports(self.workspace.folder):
+                upkeep.delete_study(self.workspace, report.name)
+            self.lab.engine.models.release()  # or its kept runs might leave too few blocks to run
+            blocks = count()
+            return self.lab.study(
+                "long", 3, lambda step: step.stage == "Generating" and next(blocks) == after and act()
+            )
 
         @rule(name=st.sampled_from(INPUTS))
         def change(self, name):
@@ -136,12 +160,12 @@ def test_any_sequence_ends_with_a_fresh_workspaces_images_and_numbers(tiny, tmp_
             for report, afresh in zip(stored, reports(self.workspace.folder), strict=True):
                 assert numbers(report) == pytest.approx(numbers(afresh))
             for name, seeds in (("short", 1), ("long", 3)):
-                # An image that is made in another batch may round otherwise.
-                expected = pytest.approx(fresh_reports(self.lab.changed)[name], rel=0.02, abs=2e-3)
-                assert numbers(self.lab.study(name, seeds)) == expected
+                assert numbers(self.lab.study(name, seeds)) == close_to(fresh_reports(self.lab.changed)[name])
             for state in self.states:
                 fresh_reports(state)
             for (key,) in query(self.workspace.folder, "SELECT key FROM results"):
                 assert (image := self.workspace.image(key)) is None or gap(image, right_images[key]) <= 1
 
-    run_state_machine_as_test(Sequence, settings=settings(max_examples=8, stateful_step_count=12))
+    # Shrinking a failure would take many minutes.
+    limits = settings(max_examples=10, stateful_step_count=12, phases=[Phase.generate])
+    run_state_machine_as_test(Sequence, settings=limits)
