@@ -65,8 +65,7 @@ def plan_patch(condition: Condition, profile: Profile, tokens: Tokens, steps: in
     patches = [patch for patch in planned if patch]
     hidden = {row for patch in patches if patch.fill == "mask" for row in select(patch.rows, tokens)}
     removed = {row for patch in patches if patch.level == INPUT for row in select(patch.rows, tokens)}
-    masks_pads = any(lane.pads_masked for lane in tokens.lanes)
-    readable = select("prompt", tokens) - removed if masks_pads else tokens.positions
+    readable = select("prompt", tokens) - removed if tokens.masks_pads else tokens.positions
     if profile.cross_attention and not readable - hidden - {POOLED}:
         raise PadtoneError("This would mask every row that the model reads, and leave the image nothing to attend to.")
     return patches[0].model_copy(update={"also": tuple(patches[1:]) or None}) if patches else None
@@ -78,7 +77,7 @@ def _plan_part(part: Intervention, is_first: bool, profile: Profile, tokens: Tok
     rows, traits = chosen_rows(part, tokens), LEVELS[level]
     takes_clean_pads = traits.takes_stand_in and not part.fill and part.swap is None
     clean = part.clean if takes_clean_pads else "empty"
-    if clean == "all-pads" and any(lane.pads_masked for lane in tokens.lanes):
+    if clean == "all-pads" and tokens.masks_pads:
         raise PadtoneError(
             "This model masks its pads, so a clean run of all pads would have no row to read. Use empty."
         )
