@@ -7,6 +7,7 @@ from padtone_engine.core.frozen import Frozen
 
 NONE, MINI_CLIP, INCEPTION, DINOV2 = "none", "mini-clip", "inception", "dinov2"
 OPENAI_CLIP, SIGLIP = "ViT-L-14-quickgelu/openai", "google/siglip-base-patch16-224"
+SMALL_JUDGE, LARGE_JUDGE = "HuggingFaceTB/SmolVLM-256M-Instruct", "Qwen/Qwen3-VL-4B-Instruct"
 
 
 class ScorerChoice(NamedTuple):
@@ -21,8 +22,14 @@ def choose_scorers(model: str, scorer: str | None, kid_features: str | None) -> 
     return ScorerChoice(clip, kid_features or (clip if clip in (NONE, MINI_CLIP) else own or INCEPTION))
 
 
+def choose_judge(model: str, judge: str | None) -> str:
+    """The built-in scenes are plain enough for a judge that runs on any processor."""
+    entry = catalogue_entry(model)
+    return judge or (SMALL_JUDGE if entry and entry.folder else LARGE_JUDGE)
+
+
 class Source(Frozen):
-    """A feature extractor as it was loaded."""
+    """A feature extractor, a judge or a plug-in's function as it was loaded."""
 
     label: str = NONE
     id: str = ""  # changes with its weights; empty if there are no features

@@ -4,20 +4,15 @@ import re
 from pathlib import Path
 
 from padtone_engine.core.errors import PadtoneError
-from padtone_engine.core.frozen import Frozen
 from padtone_engine.core.settings import check_prompt
 from padtone_engine.prompts.files.delimited import read_delimited, read_lines
 from padtone_engine.prompts.files.findings import Entry, Findings
 from padtone_engine.prompts.files.limits import MAX_FILE_BYTES, MAX_PROMPTS, require_within
 from padtone_engine.prompts.files.nested import read_json
 from padtone_engine.prompts.files.workbook import read_workbook
+from padtone_engine.prompts.prompt import Prompt
 
 SUFFIXES: tuple[str, ...] = (".txt", ".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".xlsx")
-
-
-class Prompt(Frozen):
-    prompt: str
-    category: str | None = None
 
 
 def read_prompts(path: Path, column: str | None = None, notes: list[str] | None = None) -> list[Prompt]:
