@@ -49,7 +49,7 @@ class Clip(Extractor):
 
 class OpenClip(Clip):
     def __init__(self, name: str | Path, device: torch.device) -> None:
-        open_clip = _library("open_clip")
+        open_clip = vision_library("open_clip")
         if isinstance(name, Path):
             model, tag = f"local-dir:{name}", None
             self._identify(name.name, [file for file in name.iterdir() if file.is_file()])
@@ -60,7 +60,7 @@ class OpenClip(Clip):
             if not (weights := open_clip.get_pretrained_cfg(model, tag)):
                 raise PadtoneError(f"open_clip has no weights for {model} under the tag {tag!r}")
             if not weights.get("hf_hub"):
-                _require_when_offline(weights["url"], Path.home() / ".cache" / "clip")
+                require_when_offline(weights["url"], Path.home() / ".cache" / "clip")
             # open_clip would only warn, and run these weights with the wrong activation.
             if weights.get("quick_gelu") and not model.endswith("-quickgelu"):
                 model += "-quickgelu"
@@ -115,9 +115,9 @@ class Inception(Extractor):
     source = Source(label="Inception", id="torchmetrics inception 2048")
 
     def __init__(self, device: torch.device) -> None:
-        url = _library("torch_fidelity.feature_extractor_inceptionv3").URL_INCEPTION_V3
-        network_class = _library("torchmetrics.image.fid").NoTrainInceptionV3
-        _require_when_offline(url, Path(torch.hub.get_dir()) / "checkpoints")
+        url = vision_library("torch_fidelity.feature_extractor_inceptionv3").URL_INCEPTION_V3
+        network_class = vision_library("torchmetrics.image.fid").NoTrainInceptionV3
+        require_when_offline(url, Path(torch.hub.get_dir()) / "checkpoints")
         with library_errors():  # it downloads and reads the weights
             network = network_class("inception-v3-compat", ["2048"])
         self._model, self._device = network.to(device), device
@@ -164,14 +164,14 @@ def load_extractor(name: str, device: torch.device, on_progress: OnProgress) -> 
     )
 
 
-def _library(name: str) -> Any:
+def vision_library(name: str) -> Any:
     """These need torchvision, which fails to import beside another build of torch. Images can still be made."""
     with library_errors():
         return import_module(name)
 
 
 def _is_open_clip_model(name: str) -> bool:
-    return name in _library("open_clip").list_models()
+    return name in vision_library("open_clip").list_models()
 
 
 def _on_hub(hub_id: str) -> hub.Repo:
@@ -187,7 +187,7 @@ def _downloaded(repo: hub.Repo, class_name: str, on_progress: OnProgress, *, has
     return part
 
 
-def _require_when_offline(url: str, folder: Path) -> None:
+def require_when_offline(url: str, folder: Path) -> None:
     """These weights are not on the hub, and the libraries that fetch them know no offline mode."""
     from huggingface_hub import constants
 
