@@ -1,7 +1,8 @@
 """A vision-language model that is asked about images, and whose probabilities for answers are the measure."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,8 +22,10 @@ from padtone_engine.measures.judge_reading import (
     Row,
     SharedReading,
     sharing_holds,
+    unround_logits,
 )
 from padtone_engine.models.checkpoints.fingerprint import changed_file, fingerprint
+from padtone_engine.sites.onednn import fast_products, helps
 
 _METHOD_VERSION = 1  # raise it with any change to the values, so that stored ones are not used
 _REPLY_TOKENS = 8
@@ -62,29 +65,38 @@ class Judge:
         return Source(label=self._label, id=f"judge {_METHOD_VERSION} {content}")
 
     def load(self, device: torch.device) -> None:
-        model = self._files.load(torch.bfloat16 if device.type == "cuda" else torch.float32).to(device)
-        with torch.inference_mode():
-            self.shares_images = sharing_holds(model, self._prompter)
-        self._model, self.batch = model, 8 if device.type == "cuda" else 1
+        self._model = self._files.load(_dtype(device)).to(device)
+        self.batch = 8 if device.type == "cuda" else 1
+        self._prompter.most_tokens = getattr(self._model.config.get_text_config(), "max_position_embeddings", None)
+        unround_logits(self._model)
+        with self._running():
+            self.shares_images = sharing_holds(self._model, self._prompter)
 
     def changed_file(self) -> Path | None:
         """Weights may be mapped from their files, so after a change this is no longer the judge that it names."""
         return changed_file(self._files.stamps)
 
-    @torch.inference_mode()
     def probabilities(self, images: Sequence[Image], questions: Sequence[Sequence[Question]]) -> list[list[float]]:
         """For each image and each of its questions, the answer's share among its rivals, or its own probability."""
         values = []
-        for image, own in zip(images, questions, strict=True):
-            asked = [(question.text, self._choices(question)) for question in own]
-            values.append(self._weigh(self._read(image, [text for text, _ in asked]), asked) if asked else [])
-        return self._unless_changed(values)
+        with self._running():
+            for image, own in zip(images, questions, strict=True):
+                asked = [(question.text, self._choices(question)) for question in own]
+                values.append(self._weigh(self._read(image, [text for text, _ in asked]), asked) if asked else [])
+        return values
 
-    @torch.inference_mode()
     def replies(self, images: Sequence[Image], question: str) -> list[Reply]:
         """The judge's own short answers, each with the value that a measure of that answer would give."""
         self._speller.require_plain(question)
-        return self._unless_changed([self._reply(self._read(image, [question]), question) for image in images])
+        with self._running():
+            return [self._reply(self._read(image, [question]), question) for image in images]
+
+    @contextmanager
+    def _running(self) -> Iterator[None]:
+        with torch.inference_mode(), fast_products(helps(self._model.device, self._model.dtype)):
+            yield
+        if path := self.changed_file():
+            raise PadtoneError(f"{path} changed while the judge was running, so its answers were dropped. Try again.")
 
     def _choices(self, question: Question) -> Choices:
         self._speller.require_plain(question.text)
@@ -102,7 +114,8 @@ class Judge:
                 for length, token in enumerate(tokens):
                     following.setdefault(Row(text, tokens[:length]), set()).add(token)
         # A row also gives the logits after each of its starts, so those need no rows of their own.
-        rows = sorted(following.keys() - {Row(row.question, row.said[:-1]) for row in following if row.said})
+        longest = following.keys() - {Row(row.question, row.said[:-1]) for row in following if row.said}
+        rows = sorted(longest, key=lambda row: (len(row.question), row))  # like lengths need the least padding
         steps: dict[str, dict[Tokens, float]] = {text: {} for text, _ in asked}
         for row, logits in zip(rows, reading.logits(rows), strict=True):
             for length in range(len(row.said) + 1):
@@ -136,7 +149,6 @@ class Judge:
             raise PadtoneError(f"The judge {self._label} gave NaN or infinite values. Its weights may be damaged.")
         return logs
 
-    def _unless_changed(self, values: list[Any]) -> list[Any]:
-        if path := self.changed_file():
-            raise PadtoneError(f"{path} changed while the judge was running, so its answers were dropped. Try again.")
-        return values
+
+def _dtype(device: torch.device) -> torch.dtype:
+    return torch.bfloat16 if device.type == "cuda" else torch.float32

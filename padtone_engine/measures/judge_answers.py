@@ -81,6 +81,8 @@ class Speller:
 
     def _spellings(self, answer: str) -> frozenset[Tokens]:
         typed = answer.strip()
+        if not all(self._tokenizer.decode(list(self._encode(one))).strip() for one in set(typed) if one.isalnum()):
+            return frozenset()  # a tokenizer with no unknown token drops what it lacks
         cases = {typed, typed[:1].upper() + typed[1:], typed.lower(), typed.capitalize()}
         spellings = {self._as_reply(space + case) for case in cases for space in ("", " ")}
         return frozenset(one for one in spellings if self._reserved.isdisjoint(one) and self.text(one).strip())

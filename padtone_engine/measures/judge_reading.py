@@ -11,13 +11,16 @@ import PIL.Image
 import torch
 from PIL.Image import Image
 from torch import Tensor
+from torch.nn.functional import linear
 
+from padtone_engine.core.errors import PadtoneError
 from padtone_engine.measures.judge_answers import Tokens
 from padtone_engine.models.library_errors import is_out_of_memory, library_errors
 
 _log = logging.getLogger(__name__)
 _TILING_OPTIONS = ("do_image_splitting", "crop_to_patches", "do_pan_and_scan")
 _MOST_ROWS, _MOST_CACHED_TOKENS = 32, 8192  # in one call, since each row has its own copy of the keys and values
+_WORDS_AT_ONCE = 2**14  # so that the whole vocabulary is never in float32
 PROBE_QUESTIONS = ("What is this?", "Is there a red house on the left of this picture? Answer yes or no.")
 
 
@@ -32,6 +35,7 @@ class Prompter:
     def __init__(self, label: str, processor: Any) -> None:
         self._processor, self._problem = processor, f"The judge {label} cannot read this image and question: "
         self._whole = {name: False for name in _TILING_OPTIONS if hasattr(processor.image_processor, name)}
+        self.most_tokens: int | None = None
         self.tokens = lru_cache(maxsize=1024)(self._tokens)
 
     def text(self, question: str) -> str:
@@ -39,8 +43,19 @@ class Prompter:
 
     def inputs(self, image: Image, question: str) -> Any:
         options = {"tokenize": True, "return_dict": True, "return_tensors": "pt", "processor_kwargs": {**self._whole}}
+        shown = self._uncroppable(image.convert("RGB"))
         with library_errors(self._problem):
-            return self._apply({"type": "image", "image": image.convert("RGB")}, question, **options)
+            inputs = self._apply({"type": "image", "image": shown}, question, **options)
+        if self.most_tokens and (count := inputs["input_ids"].shape[1]) > self.most_tokens:
+            raise PadtoneError(f"{self._problem}they make {count} tokens, and it reads at most {self.most_tokens}.")
+        return inputs
+
+    def _uncroppable(self, image: Image) -> Image:
+        """LLaVA would see only the middle square. Most other judges stretch the image, so it gets that too."""
+        images = self._processor.image_processor
+        if getattr(images, "do_center_crop", False) and not getattr(images, "image_grid_pinpoints", None):
+            return image.resize((max(image.size),) * 2, PIL.Image.Resampling.BICUBIC)
+        return image
 
     def _tokens(self, size: tuple[int, int], question: str) -> Tokens:
         """An image's placeholders depend only on its size."""
@@ -128,6 +143,18 @@ class SharedReading(PlainReading):
         return {"logits_to_keep": count} if can else {}
 
 
+def unround_logits(model: Any) -> None:
+    """bfloat16 has steps of 1/8 between 16 and 32, which would move a probability near a half by 0.03 at a time."""
+    head = model.get_output_embeddings()
+
+    def in_float32(_: Any, inputs: tuple[Tensor], __: Tensor) -> Tensor:
+        parts = [linear(inputs[0].float(), weight.float()) for weight in head.weight.split(_WORDS_AT_ONCE)]
+        return torch.cat(parts, -1) if head.bias is None else torch.cat(parts, -1) + head.bias
+
+    if type(head) is torch.nn.Linear and head.weight.dtype == torch.bfloat16:
+        head.register_forward_hook(in_float32)
+
+
 def probe_image() -> Image:
     ramp = PIL.Image.linear_gradient("L")
     return PIL.Image.merge("RGB", (ramp, ramp.rotate(90), PIL.Image.radial_gradient("L"))).resize((256, 192))
@@ -150,4 +177,5 @@ def sharing_holds(model: Any, prompter: Prompter) -> bool:
     likely = plain.float().log_softmax(-1).topk(min(20, plain.shape[-1]))
     gap = float((shared.float().log_softmax(-1).gather(-1, likely.indices) - likely.values).abs().mean(-1).max())
     _log.info("The judge's two ways differ by %.2g in log probability", gap)
-    return gap < (1e-3 if model.dtype == torch.float32 else 0.15)
+    # In bfloat16, rounding alone gives SmolVLM a gap of 0.1, and positions that are off by 40 give it 1.3.
+    return gap < (1e-3 if model.dtype == torch.float32 else 0.3)

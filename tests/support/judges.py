@@ -137,6 +137,7 @@ def _gemma3():
     layers = ["sliding_attention", "full_attention"]  # the window is shorter than a prompt
     return processor, tf.Gemma3Config(
         vision_config=dict(_VISION),
+        tie_word_embeddings=False,  # or it would only repeat its last token
         text_config=_text(tokenizer, sliding_window=8, layer_types=layers, query_pre_attn_scalar=16),
         mm_tokens_per_image=4,
         boi_token_index=tokenizer.boi_token_id,
