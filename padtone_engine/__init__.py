@@ -7,14 +7,16 @@ if TYPE_CHECKING:
     from padtone_engine.core.attention import Focus
     from padtone_engine.core.catalogue import list_models
     from padtone_engine.core.errors import PadtoneError
+    from padtone_engine.core.measures import Measure
     from padtone_engine.core.options import Options
     from padtone_engine.core.result import Result
     from padtone_engine.core.spans import select
+    from padtone_engine.export.image_table import image_table
     from padtone_engine.generation.engine import Engine
     from padtone_engine.models.checkpoints.checkpoint import tokenize
     from padtone_engine.planning.study import Study
     from padtone_engine.planning.study_files import read_study
-    from padtone_engine.sites.plugins import edit, load_plugin
+    from padtone_engine.sites.plugins import edit, load_plugin, measure
     from padtone_engine.sites.site import Site
     from padtone_engine.statistics.report import reports
     from padtone_engine.studies.auditing import audit
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Engine",
     "Focus",
+    "Measure",
     "Options",
     "PadtoneError",
     "Result",
@@ -35,8 +38,10 @@ __all__ = [
     "audit",
     "check",
     "edit",
+    "image_table",
     "list_models",
     "load_plugin",
+    "measure",
     "read_study",
     "reports",
     "run_study",
@@ -48,6 +53,7 @@ __all__ = [
 _HOMES = {
     "Engine": "generation.engine",
     "Focus": "core.attention",
+    "Measure": "core.measures",
     "Options": "core.options",
     "PadtoneError": "core.errors",
     "Result": "core.result",
@@ -57,8 +63,10 @@ _HOMES = {
     "audit": "studies.auditing",
     "check": "studies.check",
     "edit": "sites.plugins",
+    "image_table": "export.image_table",
     "list_models": "core.catalogue",
     "load_plugin": "sites.plugins",
+    "measure": "sites.plugins",
     "read_study": "planning.study_files",
     "reports": "statistics.report",
     "run_study": "studies.runner",

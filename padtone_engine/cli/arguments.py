@@ -37,7 +37,9 @@ def _load_plugins(paths: list[Path] | None) -> None:
 
 Plugins = Annotated[
     list[Path] | None,
-    typer.Option(metavar="FILE.py", callback=_load_plugins, help="Run this file for its edits; may be repeated."),
+    typer.Option(
+        metavar="FILE.py", callback=_load_plugins, help="Run this file for its edits and measures; may be repeated."
+    ),
 ]
 
 

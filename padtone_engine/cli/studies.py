@@ -1,7 +1,7 @@
 """The commands that run or read studies, sweeps and audits."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -18,7 +18,6 @@ from padtone_engine.cli.arguments import (
     Force,
     Model,
     Plugins,
-    Prompt,
     Scorer,
     Width,
     Workers,
@@ -35,46 +34,80 @@ if TYPE_CHECKING:
 
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Write an HTML report, tables and figures here.")]
 Prompts = Annotated[str | None, typer.Option(metavar="FILE|SET", help="Default: the set that suits the model.")]
+First = Annotated[int | None, typer.Option(metavar="N", help="Use only the first N prompts.")]
+SeedFrom = Annotated[str | None, typer.Option(metavar="FIELD", help="Each prompt's own seed is in this field.")]
+Measures = Annotated[
+    str | None, typer.Option(metavar="FILE.toml", help="Take the [[measures]] of this file or preset.")
+]
+Simultaneous = Annotated[bool, typer.Option("--simultaneous", help="Widen the intervals, so that all hold together.")]
 
 
 @taking(GENERATING)
 def sweep(
     model: Model,
-    prompt: Prompt,
     over: Annotated[str, typer.Option(metavar="tokens|blocks|steps[,...]", help="One or two things to sweep.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Gets the map, its numbers and each cell's image.")],
+    prompt: Annotated[str | None, typer.Option(metavar="TEXT", help="The prompt; it may be empty.")] = None,
+    prompts: Annotated[
+        str | None, typer.Option(metavar="FILE|SET", help="Average over these, in place of one.")
+    ] = None,
+    column: Annotated[str | None, typer.Option(metavar="NAME", help="The column that holds the prompts.")] = None,
+    first: First = None,
+    seed_from: SeedFrom = None,
     tokens: Annotated[Literal["single", "words", "segments", "window"], typer.Option(help="A token cell.")] = "single",
     width: Annotated[int | None, typer.Option(help="Of the window (3), or the number of pad segments (5).")] = None,
     cumulative: Annotated[bool, typer.Option("--cumulative", help="Also patch all earlier blocks or steps.")] = False,
+    measures: Measures = None,
     measure: Annotated[
-        Literal["clip_image", "clip_text", "pixels"] | None,
-        typer.Option(help="Default: clip_image, or pixels with no scorer."),
+        list[str] | None,
+        typer.Option(
+            metavar="NAME", help="clip_image (default), clip_text, pixels or one of --measures; may be repeated."
+        ),
     ] = None,
+    simultaneous: Simultaneous = False,
     seeds: Annotated[int, typer.Option(help="Average over this many seeds, from --seed on.")] = 1,
     scorer: Scorer = None,
     workspace: Folder = None,
     workers: Workers = None,
     cluster: Cluster = None,
+    plugin: Plugins = None,
     force: Force = False,
     **given: Any,
 ) -> None:
     """Make a causal map. The span and windows bound what is swept; with no span, all rows are replaced."""
+    from padtone_engine.core.measures import SCORES
     from padtone_engine.core.options import Options
     from padtone_engine.export.of_sweep import sweep_files
     from padtone_engine.export.writing import check_folder
+    from padtone_engine.planning.study_files import read_measures
     from padtone_engine.planning.sweep import Sweep, default_level
-    from padtone_engine.studies.preview import plan_for, preview_study
+    from padtone_engine.studies.preview import preview_study
+    from padtone_engine.studies.sweep_plans import plan_for
     from padtone_engine.workspace.store import Workspace
 
     # Options refuses a window, a fill or a control unless it already has the level and the span.
     defaults: dict[str, Any] = {"level": default_level(over)}
     if "keep" not in given:
         defaults["replace"] = "all"
-    options = Options(model=model, prompt=prompt, **defaults | parsed(given))
-    scorer = scorer or ("none" if measure == "pixels" else None)
-    asked = Sweep.asked_for(
-        options, over, tokens=tokens, width=width, cumulative=cumulative, seeds=seeds, scorer=scorer
-    )
+    if (prompt is None) == (prompts is None):
+        raise PadtoneError("Give either --prompt TEXT or --prompts FILE.")
+    options = Options(model=model, prompt=prompt or "", **defaults | parsed(given))
+    defined = {one.name: one for one in read_measures(measures)} if measures else {}
+    shown = list(dict.fromkeys(measure or list(defined)[:1]))
+    if unknown := [name for name in shown if name not in (*defined, *SCORES)]:
+        raise PadtoneError(f"There is no measure {unknown[0]!r:.80}. There are: {', '.join([*defined, *SCORES])}.")
+    # A judge is slow, so only the measures that are named are taken.
+    taken = [defined[name] for name in shown if name in defined]
+    needs_scorer = not shown or any(one.text for one in taken) or any(name.startswith("clip_") for name in shown)
+    design: dict[str, Any] = {
+        "tokens": tokens,
+        "width": width,
+        "cumulative": cumulative,
+        "seeds": seeds,
+        "measures": taken,
+    }
+    design |= {"prompts": prompts, "column": column, "first": first, "seed_from": seed_from}
+    asked = Sweep.asked_for(options, over, scorer=scorer or (None if needs_scorer else "none"), **design)
     plan, opened = plan_for(asked), Workspace(workspace)
     check_folder(out, "sweep", force=force)
     preview = preview_study(plan.study, opened)
@@ -83,13 +116,13 @@ def sweep(
 
     with _pool(workers, cluster, options.device) as pool, progress_bar() as on_progress:
         found = run_sweep(plan, opened, on_progress, pool)
-    measure = measure or ("clip_image" if found.scorer.id else "pixels")
-    _write(out, "sweep", sweep_files(found, measure, opened, out), force=force)
-    if problem := found.problem(measure):
-        say(problem)
-    if missing := len(plan.study.arms) - len(found.keys):
-        say(f"{missing} images failed.")
-    say(f"Wrote {out}, measured by {measure}.")
+    shown = shown or ["clip_image" if found.scorer.id else "pixels"]
+    _write(out, "sweep", sweep_files(found, shown, opened, out, simultaneous=simultaneous), force=force)
+    say(*dict.fromkeys(filter(None, map(found.problem, shown))))
+    if found.failed:
+        say(f"{found.failed:,} images failed.")
+    say(f"Wrote {out}, measured by {', '.join(shown)}.")
+    _require_values(found.problems)
 
 
 @taking(SETTINGS)
@@ -98,7 +131,7 @@ def study(
         str,
         typer.Argument(
             metavar="FILE.toml|PRESET",
-            help="encoder, diffusion, pad-segments, lora-scale and pad-length are the presets.",
+            help="encoder, diffusion, pad-segments, lora-scale, pad-length and binding are the presets.",
         ),
     ],
     workspace: Folder = None,
@@ -106,7 +139,9 @@ def study(
         list[str] | None, typer.Option(metavar="M", help="In place of the file's; may be repeated.")
     ] = None,
     prompts: Prompts = None,
-    first: Annotated[int | None, typer.Option(metavar="N", help="Use only the first N prompts.")] = None,
+    first: First = None,
+    seed_from: SeedFrom = None,
+    measures: Measures = None,
     seeds: Annotated[int | None, typer.Option(metavar="N", help="Images for each prompt and condition.")] = None,
     scorer: Scorer = None,
     kid_features: Annotated[
@@ -119,7 +154,7 @@ def study(
     **given: Any,
 ) -> None:
     """Run a study, or go on with one. Options replace the file's keys."""
-    from padtone_engine.planning.study_files import read_study
+    from padtone_engine.planning.study_files import read_measures, read_study
     from padtone_engine.sites.plugins import find_edit
     from padtone_engine.workspace.locks import running
     from padtone_engine.workspace.store import Workspace
@@ -131,9 +166,13 @@ def study(
         "seeds": seeds,
         "scorer": scorer,
         "kid_features": kid_features,
+        "seed": seed_from and f"{{{seed_from}}}",
+        "measures": measures and read_measures(measures),
     }
+    if seed_from and "seed" in given:
+        raise PadtoneError("Give --seed or --seed-from, not both.")
     wanted = read_study(source, **parsed(given), **{name: value for name, value in own.items() if value is not None})
-    wanted.read_prompts()
+    listed = wanted.read_prompts()
     for condition in wanted.arms:
         find_edit(condition.edit)
     with running(opened := Workspace(workspace), wanted.name):  # refuses at once, before the slow imports
@@ -146,6 +185,10 @@ def study(
         preview = preview_study(wanted, opened)
     say(*preview.notes, f"{preview.prompt_summary}. {preview.cost}.")
     if dry_run:
+        if wanted.measures:
+            from padtone_engine.studies.measuring import check_measures
+
+            check_measures(wanted, listed)
         return
     from padtone_engine.studies.runner import run_study
 
@@ -156,6 +199,7 @@ def study(
         say(f"{failed:,} images failed. `padtone report --failures` gives the reasons, and running again retries them.")
     if problems := [problem for summary in finished.summaries for problem in summary.sources.problems]:
         raise PadtoneError(f"{problems[0]} The images are stored, and running again scores them.")
+    _require_values([problem for summary in finished.summaries for problem in summary.problems])
 
 
 def report(
@@ -163,24 +207,33 @@ def report(
     study: Annotated[str | None, typer.Option(metavar="NAME", help="Default: all of them.")] = None,
     categories: Annotated[bool, typer.Option("--categories", help="One row for each category too.")] = False,
     failures: Annotated[bool, typer.Option("--failures", help="List the images that failed, and why.")] = False,
+    against: Annotated[
+        str | None,
+        typer.Option(metavar="CONDITION", help="The reference for paired differences. Default: the full run."),
+    ] = None,
+    simultaneous: Simultaneous = False,
+    images: Annotated[
+        Path | None, typer.Option(metavar="FILE.csv|.parquet", help="Write a table with a row for each image.")
+    ] = None,
     as_json: AsJson = False,
     out: Out = None,
     width: Width = "two-column",
     force: Force = False,
 ) -> None:
     """Print the tables of a workspace's studies. This needs no model."""
-    from padtone_engine.statistics.report import read_report
+    from padtone_engine.export.image_table import IMAGE_TABLE_SUFFIXES, image_table_bytes, images_frame
+    from padtone_engine.export.writing import check_target, write_pages
+    from padtone_engine.statistics.comparisons import Comparison
+    from padtone_engine.statistics.report import read_report, with_condition
     from padtone_engine.workspace.gallery import Filter, find_items, read_tiles
-    from padtone_engine.workspace.ledger import Ledger, study_names
+    from padtone_engine.workspace.ledger import chosen_ledgers
     from padtone_engine.workspace.store import Workspace
 
-    opened = Workspace(workspace, create=False)
-    names = study_names(opened, ("study", "audit") if study else ("study",)) or study_names(opened, ("audit",))
-    if not names or study not in (None, *names):
-        wanted = f"study {study!r}" if study else "study"
-        raise PadtoneError(f"{opened.folder} has no {wanted}. It has: {', '.join(map(repr, names)) or 'none'}.")
-    ledgers = [Ledger(opened, name) for name in ([study] if study else names)]
-    found = list(map(read_report, ledgers))
+    if images:
+        check_target(images, IMAGE_TABLE_SUFFIXES, force=force)
+    ledgers = with_condition(chosen_ledgers(Workspace(workspace, create=False), study), against)
+    comparison = Comparison(against=against, simultaneous=simultaneous)
+    found = [read_report(ledger, comparison) for ledger in ledgers]
     if as_json:
         rows: list[Any] = []
         for summary in (summary for one in found for summary in one.summaries):
@@ -192,16 +245,22 @@ def report(
         if not as_json:
             _print_report(one, categories=categories)
         say(*dict.fromkeys(problem for summary in one.summaries for problem in summary.sources.problems))
+        say(*(_failed_values(*problem) for summary in one.summaries for problem in summary.problems))
         for place, variant in enumerate(ledger.record.variants if failures else ()):
             for tile in read_tiles(ledger, place, find_items(ledger, Filter(place, state="failed")).tolist()).values():
                 image = f"{variant.label}, {tile.condition}, seed {tile.options.seed}, {tile.options.prompt!r}"
                 say(f"{image}: {tile.reason}")
+    if images:
+        write_pages(images, [image_table_bytes(images_frame(ledgers), images.suffix)], force=force)
+        say(f"Wrote {images}.")
     if out:
         from padtone_engine.export.pages import report_files
         from padtone_engine.export.recognising import study_folder
 
         folders = [out / study_folder(place, one.name) for place, one in enumerate(found, 1)]
-        each = map(partial(report_files, width=width), ledgers, folders if len(found) > 1 else [out])
+        each = map(
+            partial(report_files, width=width, comparison=comparison), ledgers, folders if len(found) > 1 else [out]
+        )
         _write(out, "report", {path: content for files in each for path, content in files.items()}, force=force)
         say(f"Wrote {out}.")
 
@@ -246,6 +305,16 @@ def audit(
         say(f"Wrote {out}.")
 
 
+def _failed_values(reason: str, count: int) -> str:
+    return f"{count:,} {'value' if count == 1 else 'values'} failed. {reason}"
+
+
+def _require_values(problems: Sequence[tuple[str, int]]) -> None:
+    if problems:
+        total = sum(count for _, count in problems)
+        raise PadtoneError(f"{_failed_values(problems[0][0], total)} The images are stored; running again retries.")
+
+
 def _write(folder: Path, kind: "FolderKind", files: dict[Path, bytes], *, force: bool) -> None:
     from padtone_engine.export.writing import write_folder
 
@@ -254,11 +323,13 @@ def _write(folder: Path, kind: "FolderKind", files: dict[Path, bytes], *, force:
 
 
 def _print_report(found: "Report", *, categories: bool = False) -> None:
+    from padtone_engine.export.of_measures import measures_table
     from padtone_engine.export.of_study import category_table, paper_table, results_table
 
-    for table in filter(
-        None, (results_table(found), category_table(found) if categories else None, paper_table(found))
-    ):
+    tables = [results_table(found), measures_table(found)]
+    if by_category := [row for summary in found.summaries for row in summary.by_category if categories]:
+        tables += [category_table(found), measures_table(found, by_category)]
+    for table in filter(None, (*tables, paper_table(found))):
         print_table(table)
 
 

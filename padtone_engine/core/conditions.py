@@ -13,6 +13,7 @@ from padtone_engine.core.tokens import Clean
 from padtone_engine.core.typed import Setting, Typed, fields_of
 
 MAX_COMBINED = 8
+ROUNDING_EDIT = "rounding_noise"  # the one edit that needs no plug-in
 
 Direction = Literal["replace", "keep"]
 Fill = Literal["zeros", "mean", "mask"]

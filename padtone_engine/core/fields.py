@@ -5,14 +5,14 @@ import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from difflib import get_close_matches
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
-from padtone_engine.core.conditions import Condition
+from padtone_engine.core.conditions import Condition, Intervention
 from padtone_engine.core.errors import AbsentError, PadtoneError
 
 MAX_FIELDS = 100
 Values = Mapping[str, str]
-_Filled = TypeVar("_Filled", bound=Condition)
+_Filled = TypeVar("_Filled", bound=Condition | Intervention)
 _SPANS = ("keep", "replace")
 _TEXTS = ("swap", "negative")
 _PIECE = re.compile(r"\{\{|\}\}|\{([^{}]*)\}|[{}]")
@@ -50,6 +50,11 @@ def fill(template: str, values: Values, *, is_span: bool = False) -> str:
     return _PIECE.sub(value_of, template)
 
 
+def has_bare_field(span: str) -> bool:
+    """Whether a field stands outside the quotes, so that its value is read as part of the span."""
+    return any(piece[1] and not _OPEN_QUOTE.match(span, 0, piece.start()) for piece in _PIECE.finditer(span))
+
+
 def as_template(text: str) -> str:
     """The template that gives this text for every prompt."""
     return text.replace("{", "{{").replace("}", "}}")
@@ -65,8 +70,13 @@ def escaped(options: _Filled) -> _Filled:
     return _rewritten(options, lambda text, _: as_template(text))
 
 
-def names_used(options: Condition) -> list[str]:
-    parts = (options, *(options.also or ()))
+def literal(options: _Filled) -> _Filled:
+    """With its braces single again, if it is the same for every prompt."""
+    return options if names_used(options) else filled(options, {})
+
+
+def names_used(options: Condition | Intervention) -> list[str]:
+    parts = (options, *(getattr(options, "also", None) or ()))
     templates = (getattr(part, key, None) or "" for part in parts for key in (*_SPANS, *_TEXTS))
     return list(dict.fromkeys(name for template in templates for name in names_in(template)))
 
@@ -81,10 +91,10 @@ def require_fields(names: Iterable[str], known: Collection[str], user: str) -> N
             )
 
 
-def _rewritten(options: Any, rewrite: Callable[[str, bool], str]) -> Any:
+def _rewritten(options: _Filled, rewrite: Callable[[str, bool], str]) -> _Filled:
     changes: dict[str, Any] = {
         key: rewrite(text, key in _SPANS) for key in (*_SPANS, *_TEXTS) if (text := getattr(options, key, None))
     }
     if also := getattr(options, "also", None):
         changes["also"] = tuple(_rewritten(part, rewrite) for part in also)
-    return options.model_copy(update=changes)
+    return cast(_Filled, options.model_copy(update=changes))

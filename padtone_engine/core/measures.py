@@ -96,6 +96,14 @@ def require_distinct(measures: Iterable[Measure]) -> None:
             raise PadtoneError(f"{names.count(name)} measures are called {name!r:.80}. Each needs a name of its own.")
 
 
+def on_one_scale(measures: Iterable[Measure]) -> list[list[str]]:
+    """Their names, in groups that can share a plot."""
+    groups: dict[object, list[str]] = {}
+    for one in measures:
+        groups.setdefault((one.kind, one.distance, one.function), []).append(one.name)
+    return list(groups.values())
+
+
 def pixel_box(region: Region, size: tuple[int, int]) -> tuple[int, int, int, int]:
     """Its edges go to the nearest pixel, and it holds at least one."""
     left, top, right, bottom = (round(share * side) for share, side in zip(region, size * 2, strict=True))

@@ -106,6 +106,18 @@ def readable_span(selection: Selection, tokens: Tokens) -> str:
     return ",".join(parts) or "none"
 
 
+def without_pooled(span: str, tokens: Tokens) -> str:
+    """The same rows, with no pooled vector. A span that names a lane has none."""
+
+    def by_lane(part: regex.Match[str]) -> str:
+        if part[1] is None:
+            return part[0]
+        return "none" if part[1].lower() == "pooled" else ",".join(f"{lane.name}/{part[1]}" for lane in tokens.lanes)
+
+    named = r"""(?i)"(?:[^"\\]|\\.)*+"|(?<=(?:^|,)\s*)(prompt|all|pooled)(?=\s*(?:,|$))"""
+    return regex.sub(named, by_lane, span) if tokens.pooled else span
+
+
 def word_rows(lane: Lane) -> list[int]:
     return [row for row in range(lane.prompt_length) if not lane.is_special(row)]
 

@@ -81,11 +81,18 @@ class Dots(Plot):
     pass
 
 
+class Intervals(Plot):
+    """A dot with a line from low to high."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Panel:
     name: str
     values: Values  # [y, x], NaN where there is no value
     under: Image | None = None
+    low: Values | None = None
+    high: Values | None = None
+    unclear: NDArray[np.bool_] | None = None  # the cells that are hatched
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -127,3 +134,4 @@ def cell_text(cell: str | Number) -> str:
 
 Chart = Plot | Maps
 OVERLAY_OPACITY = 0.72
+HATCH_COLOUR = "#8A8F98"

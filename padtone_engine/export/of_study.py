@@ -40,6 +40,7 @@ def results_table(report: Report, rows: Sequence[Row] | None = None) -> Table:
         "Δ CLIP score",
         "CLIP to full",
         "KID",
+        "Prompt-aware KID",
     ]
     header += [*([] if by_category else ["Standard KID"]), "Skipped", "Failed", "Scorer", "KID features"]
     cells = [
@@ -50,7 +51,7 @@ def results_table(report: Report, rows: Sequence[Row] | None = None) -> Table:
             plain(row.n, "{:,}"),
             number(row.clip_text),
             plain(row.clip_text.sd),
-            *map(number, (row.clip_change, row.clip_image, row.kid)),
+            *map(number, (row.clip_change, row.clip_image, row.kid, row.prompt_kid)),
             *([] if by_category else [plain(row.standard_kid)]),
             *(plain(count, "{:,}") for count in (row.skipped, row.failed)),
             row.scorer,
@@ -60,7 +61,7 @@ def results_table(report: Report, rows: Sequence[Row] | None = None) -> Table:
     ]
     note = (
         f"CLIP values are raw cosines and KID is unscaled, with {INTERVALS}. n counts images; "
-        f"Δ is the paired difference from the full run. {_legend(report)} {_sample_note(report)}"
+        f"{comparison_note(report, by_category=by_category)} {legend_note(report)} {sample_note(report)}"
     )
     title = f"{report.name}, by category" if by_category else report.name
     return Table(title=title, header=header, rows=cells, note=note)  # type: ignore[arg-type]
@@ -103,7 +104,7 @@ def paper_table(report: Report) -> Table | None:
         title=f"{report.name}, beside the paper",
         header=header,
         rows=rows,
-        note=f"{_legend(report)} {_scorers_note(report)} {_sample_note(report)} {published['note']}".strip(),
+        note=f"{legend_note(report)} {_scorers_note(report)} {sample_note(report)} {published['note']}".strip(),
     )
 
 
@@ -141,7 +142,7 @@ def score_bars(report: Report, place: int | None = None, category: str | None = 
         ticks=ticks if len(groups) > 1 else list(enumerate(condition_labels(summaries[0]))),
         has_legend=len(groups) > 1,
         width=0.9 if len(groups) > 1 else 0.7,
-        note=f"{_scorers_note(report)} {INTERVALS}. {_sample_note(report, category)} {papers_note}".strip(),
+        note=f"{_scorers_note(report)} {INTERVALS}. {sample_note(report, category)} {papers_note}".strip(),
     )
 
 
@@ -156,7 +157,7 @@ def scale_lines(report: Report) -> Lines | None:
         )
         for index, summary in enumerate(report.summaries)
     ]
-    note = f"{_scorers_note(report)} {INTERVALS}. {_sample_note(report)}"
+    note = f"{_scorers_note(report)} {INTERVALS}. {sample_note(report)}"
     return Lines(
         title="CLIP score by LoRA scale",
         series=series,
@@ -177,7 +178,7 @@ def kid_lines(report: Report, place: int) -> Lines:
         if curve
     ]
     note = f"KID on {summary.sources.kid_scale}: the paired estimator over different prompts, with {INTERVALS}."
-    note += f" {_sample_note(report)}"
+    note += f" {sample_note(report)}"
     title = f"KID against full: {summary.rows[0].model}"
     return Lines(
         title=title, series=series, x_label="images", y_label=summary.sources.kid_scale, has_legend=True, note=note
@@ -197,7 +198,7 @@ def prompt_dots(report: Report, place: int, means: Sequence[Mapping[str, float]]
         )
         for index, (arm, colour, own) in enumerate(zip(arms, colour_keys(arms), means, strict=True))
     ]
-    ticks, note = list(enumerate(arm.label for arm in arms)), f"Each dot is one prompt's mean. {_sample_note(report)}"
+    ticks, note = list(enumerate(arm.label for arm in arms)), f"Each dot is one prompt's mean. {sample_note(report)}"
     return Dots(
         title=f"CLIP score of each prompt: {summary.rows[0].model}",
         series=series,
@@ -232,7 +233,18 @@ def _series(name: str, colour: str | int, x: Values, estimates: Sequence[Estimat
     return Series(name, colour, x, *np.array([(one.value, one.low, one.high) for one in estimates], float).T)
 
 
-def _legend(report: Report) -> str:
+def comparison_note(report: Report, *, by_category: bool = False) -> str:
+    summary = report.summaries[0]
+    count = report.comparisons * (len(summary.by_category) // len(summary.rows) if by_category else 1)
+    reference = "the full run" if report.comparison.against is None else f"“{report.comparison.against}”"
+    scope = "hold together (Bonferroni)" if report.comparison.simultaneous else "hold for each alone"
+    return (
+        f"Δ is the paired difference from {reference}. "
+        f"The study makes {counted(count, 'such comparison')}, and the 95% intervals {scope}."
+    )
+
+
+def legend_note(report: Report) -> str:
     """What the conditions' own names stand for."""
     named = [f"{arm.label}: {label(arm)}" for arm in report.record.study.arms if arm.name and not arm.is_full]
     return f"{'; '.join(named)}." if named else ""
@@ -253,7 +265,7 @@ def _scorers_note(report: Report) -> str:
     )
 
 
-def _sample_note(report: Report, category: str | None = None) -> str:
+def sample_note(report: Report, category: str | None = None) -> str:
     record = report.record
     counts = [row.prompts for summary in report.summaries for row in summary.by_category if row.category == category]
     prompts = counted(max(counts, default=record.prompts), "prompt")
@@ -262,6 +274,8 @@ def _sample_note(report: Report, category: str | None = None) -> str:
         note += " Some conditions leave out prompts that lack their span."
     if report.finished < record.images:
         note += f" Unfinished: {report.finished:,} of {record.images:,} images."
+    elif report.awaited:
+        note += f" Unfinished: {counted(report.awaited, 'value')} still to be taken."
     return note
 
 
@@ -274,7 +288,7 @@ def _published(report: Report) -> dict[str, Any]:
     is_theirs = all(
         own.get(arm.label, arm.condition) == arm.condition for arm in read_study(study.preset, model="any").arms
     )
-    values: dict[str, Any] = _all_published()[study.preset] if is_theirs else {}
+    values: dict[str, Any] = _all_published().get(study.preset, {}) if is_theirs else {}
     return values
 
 

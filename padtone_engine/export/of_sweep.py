@@ -2,102 +2,202 @@
 
 import json
 import math
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from padtone_engine.core.measures import SCORES
 from padtone_engine.export.charts import Maps, Number, Panel, Table
 from padtone_engine.export.labels import numbered, quoted
-from padtone_engine.export.of_study import plain
+from padtone_engine.export.of_study import number, plain
 from padtone_engine.export.recipe import conditions_without_folders, image_bytes, without_folders
 from padtone_engine.export.saving import FIGURE_SUFFIXES
 from padtone_engine.export.tables import table_bytes
-from padtone_engine.statistics.effects import MEASURE_NAMES, CausalMap, Measure
+from padtone_engine.planning.sweep import FIRST_CELL, FULL, OTHER_END
+from padtone_engine.statistics.effects import CausalMap, CellEstimates, Effects
+from padtone_engine.statistics.estimates import Estimate
 from padtone_engine.wording.descriptions import label
+from padtone_engine.wording.measures import SCORE_NAMES, describe_measure
 from padtone_engine.wording.names import model_label
+from padtone_engine.wording.phrases import counted
 from padtone_engine.wording.settings import describe_settings
+from padtone_engine.workspace.gallery import Filter, find_items, read_tiles
+from padtone_engine.workspace.ledger import Ledger
 from padtone_engine.workspace.store import Workspace
 
+_SCALE_STEPS = (1, 1.5, 2, 3, 4, 5, 6, 8, 10)
+_FLOORS_IN_A_SCALE = 4  # so that rounding alone never gets a strong colour
 
-def effect_map(found: CausalMap, measure: Measure) -> Maps:
-    """The first axis runs across. The scale is always -1 to 1, so that a faint effect looks faint."""
-    options, axes = found.plan.sweep.options, list(_tick_labels(found).items())
+
+def effect_map(found: CausalMap, measures: str | Sequence[str], *, simultaneous: bool = False) -> Maps:
+    """One panel for each measure, on one scale that fits them. The first axis runs across."""
+    names, sweep = [measures] if isinstance(measures, str) else list(measures), found.plan.sweep
+    axes = list(_tick_labels(found).items())
     (across, x_ticks), (down, y_ticks) = axes[0], axes[1] if axes[1:] else ("", [])
-    scorer = "" if measure == "pixels" else f" ({found.scorer.label})"
-    part = found.plan.sweep.intervention
-    span = part.span
-    if "tokens" in found.plan.axes:
-        span = "each cell" if span == "all" else f"each cell of {span}"
-    what = label(options.model_copy(update={part.direction: span}))
-    values = np.atleast_2d(found.effects(measure).T)
-    note = f"By {MEASURE_NAMES[measure]}{scorer}. {_settings_note(found)}"
-    if np.isnan(values).any():
-        note += " Grey cells have no value."
+    effects = [found.by_measure[name] for name in names]
+    in_shares = not sweep.is_over_prompts or all(_has_clear_scale(one) for one in effects)
+    shown = [one.shares if in_shares else one.changes for one in effects]
+    panels = [
+        _panel(name if len(names) > 1 else "", own, estimates, simultaneous=simultaneous)
+        for name, own, estimates in zip(names, effects, shown, strict=True)
+    ]
+    top, floor = _scale_end(shown), max(np.nan_to_num([one.floor for one in shown]))
+    notes = [
+        *(f"{_measure_note(found, name)}{_ends_note(own)}" for name, own in zip(names, effects, strict=True)),
+        "" if in_shares else "Base and donor do not clearly differ, so cells show the change from the base run.",
+        f"The scale runs from −{top:g} to {top:g}.",
+        _interval_note(found, effects, floor, simultaneous=simultaneous),
+        "Grey cells have no value." if any(np.isnan(panel.values).any() for panel in panels) else "",
+        _settings_note(found),
+    ]
+    problems = [problem for name in names if (problem := _problem(found, name))]
     return Maps(
-        title=f"{quoted(options.prompt)}, {model_label(options.model)}: {what}",
-        panels=[Panel(name="", values=values)],
-        low=-1.0,
-        high=1.0,
-        bar_label="effect: base 0, donor 1",
+        title=_title(found),
+        panels=panels,
+        low=-top,
+        high=top,
+        bar_label="effect: base 0, donor 1" if in_shares else "change from the base run",
         x_label=across,
         y_label=down,
         x_ticks=x_ticks,
         y_ticks=y_ticks,
-        note=_problem(found, measure) or note,
+        note=problems[0] if len(problems) == len(names) else " ".join(filter(None, notes)),
     )
 
 
-def effect_table(found: CausalMap) -> Table:
-    effects, axes = {measure: found.effects(measure) for measure in MEASURE_NAMES}, _tick_labels(found)
+def effect_table(found: CausalMap, *, simultaneous: bool = False) -> Table:
+    axes, own = _tick_labels(found), [measure.name for measure in found.plan.sweep.measures]
+    columns = {name: found.by_measure[name].shares for name in ("clip_image", "clip_text", "pixels", *own)}
+    columns |= {f"{name} (change)": found.by_measure[name].changes for name in own}
+    counts = found.by_measure["pixels"].counts
     rows: list[list[str | Number]] = [
         [
             *(ticks[index] for ticks, index in zip(axes.values(), cell, strict=True)),
-            *(plain(_or_none(values[cell])) for values in effects.values()),
+            *(number(_estimate(one, cell, simultaneous=simultaneous)) for one in columns.values()),
+            plain(int(counts[cell]), "{:,}"),
         ]
         for cell in sorted(found.plan.cells)
     ]
-    return Table(
-        title=effect_map(found, "pixels").title,
-        header=[*axes, *effects],
-        rows=rows,
-        note=f"0 is the base run and 1 the donor. Scorer: {found.scorer.label}. {_settings_note(found)}",
-    )
+    notes = [
+        f"0 is the base run and 1 the donor, with {_intervals(found, simultaneous=simultaneous)}.",
+        f"Scorer: {found.scorer.label}.",
+        *(f"{_measure_note(found, name)}." for name in own),
+        _settings_note(found),
+    ]
+    return Table(title=_title(found), header=[*axes, *columns, f"{_unit(found)}s"], rows=rows, note=" ".join(notes))
 
 
-def sweep_files(found: CausalMap, measure: Measure, workspace: Workspace, folder: Path) -> dict[Path, bytes]:
+def sweep_files(
+    found: CausalMap, measures: Sequence[str], workspace: Workspace, folder: Path, *, simultaneous: bool = False
+) -> dict[Path, bytes]:
+    """The map has a panel for each of `measures`, and a cell's `effect` is by the first."""
     from padtone_engine.export.plotting import chart_bytes
 
-    plan, chart, effects = found.plan, effect_map(found, measure), {name: found.effects(name) for name in MEASURE_NAMES}
-    names = ["full", "other", *("-".join(map(str, cell)) for cell in plan.cells)]
-    conditions = conditions_without_folders([arm.condition for arm in plan.study.arms])
-    cells = [
-        {
+    plan, chart, effects = found.plan, effect_map(found, measures, simultaneous=simultaneous), found.by_measure
+    names = {FULL: "full", OTHER_END: "other"}
+    names |= {arm: "-".join(map(str, cell)) for arm, cell in enumerate(plan.cells, FIRST_CELL)}
+    conditions = conditions_without_folders(list(map(plan.condition_of, range(len(plan.study.arms)))))
+    unclear = {name: own.unclear(own.shares, simultaneous=simultaneous) for name, own in effects.items()}
+
+    def ranged(estimates: CellEstimates, cell: tuple[int, ...]) -> dict[str, Any]:
+        return _estimate(estimates, cell, simultaneous=simultaneous).model_dump(include={"value", "low", "high"})
+
+    def described(cell: tuple[int, ...], arm: int) -> dict[str, Any]:
+        first = ranged(effects[measures[0]].shares, cell)
+        return {
             "index": cell,
             "condition": conditions[arm].model_dump(exclude_defaults=True),
-            "effect": _or_none(effects[measure][cell]),
-            "effects": {name: _or_none(values[cell]) for name, values in effects.items()},
+            "effect": first["value"],
+            "low": first["low"],
+            "high": first["high"],
+            "effects": {name: _or_none(own.shares.values[cell]) for name, own in effects.items()},
+            "measures": {
+                name: {
+                    "effect": ranged(own.shares, cell),
+                    "change": ranged(own.changes, cell),
+                    "clear": not (unclear[name][cell] or math.isnan(own.shares.values[cell])),
+                    "n": int(own.counts[cell]),
+                }
+                for name, own in effects.items()
+            },
             "image": f"images/{names[arm]}.png" if arm in found.keys else None,
         }
-        for cell, arm in sorted(zip(plan.cells, range(2, len(names)), strict=True))
-    ]
+
     summary = {
         "options": without_folders(plan.sweep.options).model_dump(exclude_none=True),
         "seeds": plan.sweep.seeds,
+        "prompts": plan.prompts,
         "axes": _tick_labels(found),
-        "measure": measure,
+        "measure": measures[0],
         "scorer": found.scorer.label,
-        "cells": cells,
+        "intervals": _intervals(found, simultaneous=simultaneous),
+        "measures": {
+            name: {"description": _measure_note(found, name)}
+            | {
+                key: _or_none(value)
+                for key, value in (("base", own.base), ("donor", own.donor), ("floor", own.shares.floor))
+            }
+            for name, own in effects.items()
+        },
+        "cells": [
+            described(cell, arm)
+            for cell, arm in sorted(zip(plan.cells, range(FIRST_CELL, len(conditions)), strict=True))
+        ],
     }
+    ledger = Ledger(workspace, plan.study.name)
+    firsts = {arm: find_items(ledger, Filter(condition=arm, state="done"))[:1].tolist() for arm in names}
+    tiles = read_tiles(ledger, 0, [item for items in firsts.values() for item in items])
     return {
         folder / "sweep.json": json.dumps(summary, indent=1).encode(),
-        folder / "sweep.csv": table_bytes(effect_table(found), ".csv"),
+        folder / "sweep.csv": table_bytes(effect_table(found, simultaneous=simultaneous), ".csv"),
         **{folder / f"sweep{suffix}": chart_bytes(chart, suffix) for suffix in FIGURE_SUFFIXES},
         **{
             folder / "images" / f"{names[arm]}.png": image_bytes(result)
-            for arm, key in found.keys.items()
-            if (result := workspace.find(key, found.options_of(arm)))
+            for arm, items in firsts.items()
+            for tile in (tiles[item] for item in items)
+            if (result := workspace.find(tile.key or "", tile.options))
         },
     }
+
+
+def _has_clear_scale(effects: Effects) -> bool:
+    return math.isnan(effects.base) or (effects.has_scale and effects.is_gap_clear)
+
+
+def _panel(name: str, effects: Effects, estimates: CellEstimates, *, simultaneous: bool) -> Panel:
+    values, low, high = (
+        np.atleast_2d(one.T) for one in (estimates.values, *estimates.interval(simultaneous=simultaneous))
+    )
+    unclear = np.atleast_2d(effects.unclear(estimates, simultaneous=simultaneous).T)
+    return Panel(name=name, values=values, low=low, high=high, unclear=unclear)
+
+
+def _scale_end(shown: Sequence[CellEstimates]) -> float:
+    """The least round number that holds every cell."""
+    sizes = [np.nan_to_num(np.append(np.abs(one.values), _FLOORS_IN_A_SCALE * one.floor)).max() for one in shown]
+    if (largest := max(sizes)) == 0:
+        return 1.0
+    power = 10 ** math.floor(math.log10(largest))
+    # A cell that passes a round number by a hair should not cost the others a third of their colour.
+    return float(f"{next(step for step in _SCALE_STEPS if step * power * 1.02 >= largest) * power:.3g}")
+
+
+def _estimate(estimates: CellEstimates, cell: tuple[int, ...], *, simultaneous: bool) -> Estimate:
+    value, low, high = (
+        _or_none(one[cell]) for one in (estimates.values, *estimates.interval(simultaneous=simultaneous))
+    )
+    return Estimate(value=value, low=low, high=high)
+
+
+def _title(found: CausalMap) -> str:
+    plan, options, part = found.plan, found.plan.sweep.options, found.plan.sweep.intervention
+    span = part.span
+    if "tokens" in plan.axes:
+        span = "each cell" if span == "all" else f"each cell of {span}"
+    subject = counted(plan.prompts, "prompt") if plan.sweep.is_over_prompts else quoted(options.prompt)
+    return f"{subject}, {model_label(options.model)}: {label(options.model_copy(update={part.direction: span}))}"
 
 
 def _tick_labels(found: CausalMap) -> dict[str, list[str]]:
@@ -105,23 +205,60 @@ def _tick_labels(found: CausalMap) -> dict[str, list[str]]:
     return {name: numbered([tick.label for tick in ticks]) for name, ticks in found.plan.axes.items()}
 
 
-def _problem(found: CausalMap, measure: Measure) -> str:
+def _problem(found: CausalMap, measure: str) -> str:
     """A library's error text may name any folder, so a figure never quotes one."""
-    if measure != "pixels" and found.scorer.problem:
+    if found.scorer.problem and found.scorer.problem in found.problem(measure):
         return "The scorer could not be loaded. Pixel distance needs none."
     return found.problem(measure)
 
 
+def _measure_note(found: CausalMap, name: str) -> str:
+    if name in SCORES:
+        return f"By {SCORE_NAMES[name]}" + ("" if name == "pixels" else f" ({found.scorer.label})")
+    own = zip(found.plan.sweep.measures, found.variant.instruments, strict=True)
+    return next(f"{name}: {describe_measure(measure, source.label)}" for measure, source in own if measure.name == name)
+
+
+def _ends_note(effects: Effects) -> str:
+    return "." if math.isnan(effects.base) else f"; base {effects.base:z.3g}, donor {effects.donor:z.3g}."
+
+
+def _unit(found: CausalMap) -> str:
+    return "prompt" if found.plan.sweep.is_over_prompts else "seed"
+
+
+def _intervals(found: CausalMap, *, simultaneous: bool) -> str:
+    cells = counted(len(found.plan.cells), "cell")
+    scope = f"simultaneous over {cells}" if simultaneous else f"for each of {cells} alone"
+    return f"95% intervals over {_unit(found)}s, {scope}"
+
+
+def _interval_note(found: CausalMap, effects: Sequence[Effects], floor: float, *, simultaneous: bool) -> str:
+    if max(one.counts.max() for one in effects) < 3:
+        return f"Hatched cells lie within the rounding floor of {floor:.2g}. Intervals need 3 {_unit(found)}s."
+    counts = np.concatenate([one.counts[one.counts > 0] for one in effects])
+    uneven = (
+        f" Cells have {counts.min():,} to {counts.max():,} {_unit(found)}s."
+        if counts.min() < counts.max() or counts.max() < found.plan.prompts
+        else ""
+    )
+    return (
+        f"Hatched cells cannot be told from zero or from the rounding floor of {floor:.2g}, "
+        f"by {_intervals(found, simultaneous=simultaneous)}.{uneven}"
+    )
+
+
 def _settings_note(found: CausalMap) -> str:
     sweep, variant = found.plan.sweep, found.variant
+    seeds = counted(sweep.seeds, "seed")
     facts = [
-        f"{sweep.seeds} seed{'s' if sweep.seeds > 1 else ''} from {sweep.options.seed}",
+        f"{seeds} for each prompt" if sweep.is_over_prompts else f"{seeds} from {sweep.options.seed}",
         *describe_settings(variant.options, variant.settings, variant.weights),
     ]
     note = f"{', '.join(facts)}."
     if sweep.cumulative:
         note += " Each cell also patches all earlier blocks or steps."
-    return note
+    return note if found.is_finished else f"{note} Unfinished."
 
 
 def _or_none(value: float) -> float | None:

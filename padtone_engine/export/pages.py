@@ -5,8 +5,9 @@ from base64 import b64encode
 from collections.abc import Iterator
 from pathlib import Path
 
+from padtone_engine.core.measures import on_one_scale
 from padtone_engine.core.settings import parse_lora
-from padtone_engine.export import of_audit, of_study
+from padtone_engine.export import of_audit, of_measures, of_study
 from padtone_engine.export.charts import Chart, Table, cell_text
 from padtone_engine.export.grid import Grid, grid_bytes
 from padtone_engine.export.labels import file_names
@@ -14,6 +15,7 @@ from padtone_engine.export.recipe import conditions_without_folders
 from padtone_engine.export.saving import FIGURE_SUFFIXES
 from padtone_engine.export.tables import TABLE_SUFFIXES, table_bytes
 from padtone_engine.statistics.audit import read_audit
+from padtone_engine.statistics.comparisons import Comparison
 from padtone_engine.statistics.report import Report, read_report, scores_by_prompt
 from padtone_engine.wording.descriptions import label, title
 from padtone_engine.wording.names import model_label
@@ -30,7 +32,8 @@ _METHOD = (
     "Each prompt and replicate has its own seed, which all conditions share. CLIP values are raw cosines, against the "
     "prompt and against the full run's image. Means weigh prompts equally, and their intervals are t intervals over "
     "prompts. KID uses the kernel (x·y/d + 1)³ over pairs from different prompts, with a jackknife over prompts; "
-    "standard KID is torchmetrics' estimator, which pairing biases low. An image that failed or lacks its full run is "
+    "standard KID is torchmetrics' estimator, which pairing biases low; prompt-aware KID weighs each pair by "
+    "how alike its prompts are. An image that failed or lacks its full run is "
     "left out, as is a prompt that lacks what a span names.",
 )
 _STYLE = """
@@ -57,6 +60,7 @@ def report_parts(ledger: Ledger, report: Report) -> Iterator[tuple[str, Part]]:
         is_scored = any(summary.sources.clip.id for summary in report.summaries)
         optional = {
             "results": of_study.results_table(report),
+            "measures": of_measures.measures_table(report),
             "beside-the-paper": of_study.paper_table(report),
             "clip-scores": of_study.score_bars(report) if is_scored else None,
             "lora-scales": of_study.scale_lines(report) if is_scored else None,
@@ -65,6 +69,10 @@ def report_parts(ledger: Ledger, report: Report) -> Iterator[tuple[str, Part]]:
     arms = report.record.study.arms
     for place, summary in enumerate(report.summaries):
         end = f"-{place + 1}" if len(report.summaries) > 1 else ""
+        for names in on_one_scale(report.record.study.measures):
+            number = of_measures.measure_names(report).index(names[0]) + 1
+            for kind, changes in (("measure", False), ("change", True)) if len(arms) > 1 else (("measure", False),):
+                optional[f"{kind}-{number}{end}"] = of_measures.measure_intervals(report, place, names, changes=changes)
         if any(summary.kid_curves[1:]):
             optional[f"kid{end}"] = of_study.kid_lines(report, place)
         if summary.sources.clip.id:
@@ -81,8 +89,10 @@ def report_parts(ledger: Ledger, report: Report) -> Iterator[tuple[str, Part]]:
     return ((name, part) for name, part in optional.items() if part)
 
 
-def report_files(ledger: Ledger, folder: Path, width: str = "two-column") -> dict[Path, bytes]:
-    report = read_report(ledger)
+def report_files(
+    ledger: Ledger, folder: Path, width: str = "two-column", comparison: Comparison | None = None
+) -> dict[Path, bytes]:
+    report = read_report(ledger, comparison)
     parts = dict(report_parts(ledger, report))
     pages = {
         (name, suffix): part_bytes(part, suffix, width)
@@ -98,8 +108,8 @@ def report_files(ledger: Ledger, folder: Path, width: str = "two-column") -> dic
     return files | {folder / "report.html": _page(report, drawn)}
 
 
-def report_page(ledger: Ledger) -> bytes:
-    report = read_report(ledger)
+def report_page(ledger: Ledger, comparison: Comparison | None = None) -> bytes:
+    report = read_report(ledger, comparison)
     return _page(
         report,
         [

@@ -2,17 +2,31 @@
 
 import math
 from collections.abc import Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
+from matplotlib.collections import PatchCollection
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
-from padtone_engine.export.charts import OVERLAY_OPACITY, Bars, Chart, Lines, Maps, Panel, Plot, colour_of
+from padtone_engine.export.charts import (
+    HATCH_COLOUR,
+    OVERLAY_OPACITY,
+    Bars,
+    Chart,
+    Intervals,
+    Lines,
+    Maps,
+    Panel,
+    Plot,
+    colour_of,
+)
 from padtone_engine.export.labels import wrapped, wrapped_labels
 from padtone_engine.export.saving import PAPER_FONT_POINTS, PAPER_WIDTHS, figure_bytes, styled
 from padtone_engine.wording.phrases import one_line
@@ -30,6 +44,7 @@ def chart_bytes(chart: Chart, suffix: str, width: str = "two-column") -> bytes:
         **{
             "font.size": PAPER_FONT_POINTS,
             "axes.linewidth": 0.5,
+            "hatch.linewidth": 0.4 if isinstance(chart, Maps) else 1.0,
             "axes.titlesize": "medium",
             "xtick.major.width": 0.5,
             "ytick.major.width": 0.5,
@@ -45,6 +60,7 @@ def chart_bytes(chart: Chart, suffix: str, width: str = "two-column") -> bytes:
 
 def _draw_plot(figure: Figure, plot: Plot, inches: float) -> float:
     axes, handles = figure.subplots(), list[Any]()
+    markers = cycle("os^Dv")  # so that series stay apart in grey
     for series in plot.series:
         colour, has_range = colour_of(series.colour_key, dark=False), series.low is not None and series.high is not None
         if isinstance(plot, Bars):
@@ -75,6 +91,10 @@ def _draw_plot(figure: Figure, plot: Plot, inches: float) -> float:
                 axes.fill_between(
                     series.x, np.asarray(series.low), np.asarray(series.high), color=colour, alpha=0.2, linewidth=0
                 )
+        elif isinstance(plot, Intervals):
+            handles += axes.plot(series.x, series.y, color=colour, linestyle="", marker=next(markers), markersize=3.5)
+            axes.vlines(series.x, np.asarray(series.low), np.asarray(series.high), color=colour, linewidth=1)
+            axes.set_xlim(-0.5, max(len(plot.ticks), 1) - 0.5)
         else:
             handles.append(axes.scatter(series.x, series.y, 4, colour, alpha=0.6, linewidths=0))
     axes.update_datalim([(0, y) for y in plot.spanning], updatex=False)
@@ -121,6 +141,11 @@ def _draw_maps(figure: Figure, maps: Maps, inches: float) -> float:
             extent=extent,
             interpolation="none",
         )
+        if panel.unclear is not None:
+            cells = [Rectangle((x - 0.5, y - 0.5), 1, 1) for y, x in np.argwhere(panel.unclear)]
+            axes.add_collection(
+                PatchCollection(cells, hatch="/////", facecolor="none", edgecolor=HATCH_COLOUR, linewidth=0)
+            )
         axes.set_title(name, pad=2)
         if maps.x_ticks:
             tall = _label_x(axes, list(enumerate(maps.x_ticks)), room)

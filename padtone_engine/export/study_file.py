@@ -32,5 +32,6 @@ def study_bytes(study: Study, folder: Path) -> bytes:
         "conditions": tuple(
             one.model_copy(update={"mean_of": one.mean_of and short(one.mean_of)}) for one in study.conditions
         ),
+        "measures": tuple(one.model_copy(update={"judge": one.judge and short(one.judge)}) for one in study.measures),
     }
     return study_text(study.model_copy(update=changes)).encode()

@@ -28,10 +28,10 @@ def delimited(table: Table, delimiter: str) -> str:
     ]
     text = StringIO()
     writer = csv.writer(text, delimiter=delimiter)
-    writer.writerow(map(_not_a_formula, header))
+    writer.writerow(map(not_a_formula, header))
     for row in table.rows:
         cells = (
-            (cell.value, cell.low, cell.high) if isinstance(cell, Number) else (_not_a_formula(cell), None, None)
+            (cell.value, cell.low, cell.high) if isinstance(cell, Number) else (not_a_formula(cell), None, None)
             for cell in row
         )
         writer.writerow(
@@ -40,6 +40,6 @@ def delimited(table: Table, delimiter: str) -> str:
     return text.getvalue()
 
 
-def _not_a_formula(text: str) -> str:
+def not_a_formula(text: str) -> str:
     """A spreadsheet would run a cell that starts like a formula."""
     return f"'{text}" if re.match(r"\s*[=+\-@]|[\t\r]", text) else text

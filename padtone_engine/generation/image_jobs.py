@@ -25,7 +25,7 @@ from padtone_engine.models.devices import failures_explained, hardware_name
 from padtone_engine.planning.plan import Plan
 from padtone_engine.prompts.sets import Averaged
 from padtone_engine.sites.edits import editing
-from padtone_engine.sites.plugins import Edit, find_edit
+from padtone_engine.sites.plugins import PluginFunction, find_edit
 
 
 @dataclass(frozen=True)
@@ -33,10 +33,10 @@ class ImageJob:
     options: Options
     plan: Plan
     spec: ModelSpec
-    edit: Edit | None = None
+    edit: PluginFunction | None = None
 
     @classmethod
-    def of(cls, options: Options, on_progress: OnProgress, edit: Edit | None = None) -> "ImageJob":
+    def of(cls, options: Options, on_progress: OnProgress, edit: PluginFunction | None = None) -> "ImageJob":
         """This downloads the model if it is not here, but only for options that can run."""
         checkpoint = open_checkpoint(options.model)
         checkpoint.plan(options)
@@ -45,7 +45,7 @@ class ImageJob:
 
     @classmethod
     def with_model(
-        cls, spec: ModelSpec, options: Options, averaged: Averaged | None = None, edit: Edit | None = None
+        cls, spec: ModelSpec, options: Options, averaged: Averaged | None = None, edit: PluginFunction | None = None
     ) -> "ImageJob":
         plan = spec.checkpoint.plan(options, averaged)
         # Recorded paths must mean the same from any working directory.

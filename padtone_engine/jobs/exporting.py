@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from io import BytesIO
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from PIL import Image
 
 from padtone_engine.core.errors import PadtoneError
 from padtone_engine.core.result import Result
 from padtone_engine.export.grid import Grid
+from padtone_engine.export.image_table import image_table_bytes
 from padtone_engine.export.pages import Part, part_bytes, report_page
 from padtone_engine.export.recipe import image_bytes
 from padtone_engine.export.recognising import later_pages
@@ -18,8 +20,12 @@ from padtone_engine.export.writing import check_lone_page, write_pages
 from padtone_engine.jobs.protocol import SimpleJob
 from padtone_engine.jobs.replies import Drawn
 from padtone_engine.planning.study import Study
+from padtone_engine.statistics.comparisons import Comparison
 from padtone_engine.workspace.ledger import Ledger
 from padtone_engine.workspace.store import Workspace
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 _PREVIEW_SIDE = 2000
 
@@ -75,15 +81,25 @@ class SaveStudy(SimpleJob[Path]):
         return _save(self.path, [study_bytes(self.study, self.path.parent)])
 
 
+@dataclass(frozen=True, eq=False)
+class SaveImageTable(SimpleJob[Path]):
+    frame: "DataFrame"
+    path: Path
+
+    def reply(self) -> Path:
+        return _save(self.path, [image_table_bytes(self.frame, self.path.suffix)])
+
+
 @dataclass(frozen=True)
 class SaveReport(SimpleJob[Path]):
     workspace: Path
     name: str
+    comparison: Comparison | None
     path: Path
 
     def reply(self) -> Path:
         check_lone_page(self.path)
-        return _save(self.path, [report_page(Ledger(Workspace(self.workspace), self.name))])
+        return _save(self.path, [report_page(Ledger(Workspace(self.workspace), self.name), self.comparison)])
 
 
 def _save(path: Path, pages: Sequence[bytes]) -> Path:

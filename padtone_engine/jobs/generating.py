@@ -96,7 +96,7 @@ class LoadPlugin(Job["Generator", PluginLoaded]):
 
     def run(self, service: "Generator", send: Send[PluginLoaded]) -> None:
         send(Progress(f"Loading {self.path.name}"))
-        send(PluginLoaded(tuple(service.load_plugin(self.path))))
+        send(service.load_plugin(self.path))
 
 
 @dataclass(frozen=True)

@@ -60,6 +60,7 @@ class AttentionMaps:
 @dataclass(frozen=True)
 class PluginLoaded:
     edits: tuple[str, ...]
+    measures: tuple[str, ...]
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,17 +10,22 @@ from numpy.typing import NDArray
 from padtone_engine.core.conditions import Condition
 from padtone_engine.core.errors import PadtoneError
 from padtone_engine.core.options import Options
+from padtone_engine.export.image_table import images_frame
 from padtone_engine.export.of_audit import example_columns
 from padtone_engine.export.recipe import read_recipe
 from padtone_engine.jobs.protocol import SimpleJob
 from padtone_engine.jobs.replies import AttentionMaps, LocatedRecipe, PromptScores, StoredAudit, StoredResult, Studies
-from padtone_engine.planning.study import Study
+from padtone_engine.planning.study import Kind, Study
 from padtone_engine.statistics.audit import read_audit
-from padtone_engine.statistics.report import read_report, scores_by_prompt
+from padtone_engine.statistics.comparisons import Comparison
+from padtone_engine.statistics.report import Report, read_report, scores_by_prompt
 from padtone_engine.workspace import upkeep
 from padtone_engine.workspace.gallery import Filter, Tile, find_items, read_tiles
 from padtone_engine.workspace.ledger import Ledger, study_names
 from padtone_engine.workspace.store import HistoryEntry, Workspace
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 @dataclass(frozen=True)
@@ -65,6 +71,25 @@ class ReadStudies(SimpleJob[Studies]):
         names = study_names(workspace)
         name = names[-1] if self.name is None and names else self.name
         return Studies(names, read_report(Ledger(workspace, name)) if name and name in names else None)
+
+
+@dataclass(frozen=True)
+class ReadComparison(SimpleJob[Report]):
+    workspace: Path
+    name: str
+    comparison: Comparison
+
+    def reply(self) -> Report:
+        return read_report(Ledger(Workspace(self.workspace), self.name), self.comparison)
+
+
+@dataclass(frozen=True)
+class ReadImageTable(SimpleJob["DataFrame"]):
+    workspace: Path
+    name: str
+
+    def reply(self) -> "DataFrame":
+        return images_frame([Ledger(Workspace(self.workspace), self.name)])
 
 
 @dataclass(frozen=True)
@@ -144,12 +169,11 @@ class MeasureDiskUse(SimpleJob[dict[str, int]]):
 
 @dataclass(frozen=True)
 class ListStudies(SimpleJob[list[str]]):
-    """With audits and sweeps."""
-
     workspace: Path
+    kinds: tuple[Kind, ...] = ("study", "audit", "sweep")
 
     def reply(self) -> list[str]:
-        return study_names(Workspace(self.workspace), ("study", "audit", "sweep"))
+        return study_names(Workspace(self.workspace), self.kinds)
 
 
 @dataclass(frozen=True)

@@ -42,16 +42,21 @@ class Scorer:
         """Weights may be mapped from their files, so after a change this is no longer the scorer that it names."""
         return changed_file(file for extractor in self._extractors.values() for file in extractor.stamps)
 
+    def extractor(self, source_id: str) -> Extractor:
+        if source_id not in self._extractors:
+            raise PadtoneError(" ".join(self.sources.problems) or "The scorer has changed since the study started.")
+        return self._extractors[source_id]
+
     def extract(self, images: Mapping[str, Image], texts: Iterable[str], known: Features | None = None) -> Features:
         """The features that `known` lacks. `images` are by their keys."""
         features: Features = {}
         for name, extractor in self._extractors.items():
             have = (known or {}).get(name, {})
-            features[name] = _in_batches(
+            features[name] = in_batches(
                 extractor.images, {key: image for key, image in images.items() if key not in have}
             )
             if name == self.sources.clip.id and isinstance(extractor, Clip):
-                features[name] |= _in_batches(
+                features[name] |= in_batches(
                     extractor.texts, {text_key(text): text for text in texts if text_key(text) not in have}
                 )
         if path := self.changed_file():
@@ -103,7 +108,7 @@ def _load(name: str, label: str, device: torch.device, on_progress: OnProgress) 
 
 
 @torch.no_grad()
-def _in_batches(extract: Callable[[Sequence[_Input]], torch.Tensor], inputs: Mapping[str, _Input]) -> dict[str, Floats]:
+def in_batches(extract: Callable[[Sequence[_Input]], torch.Tensor], inputs: Mapping[str, _Input]) -> dict[str, Floats]:
     values = list(inputs.values())
     batches = [extract(values[start : start + _BATCH]).float().cpu() for start in range(0, len(values), _BATCH)]
     if not all(batch.isfinite().all() for batch in batches):

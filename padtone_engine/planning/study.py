@@ -1,7 +1,9 @@
-"""A study: models, prompts, seeds, conditions and LoRA scales, as a TOML file holds them."""
+"""A study: models, prompts, seeds, conditions, measures and LoRA scales, as a TOML file holds them."""
 
 import hashlib
+import re
 from collections import Counter
+from collections.abc import Collection
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 # Not `from pydantic import Field`: as pydantic's first use, that fails under PySide6's import hook.
@@ -9,12 +11,14 @@ import pydantic
 
 from padtone_engine.core.conditions import Condition
 from padtone_engine.core.errors import PadtoneError
+from padtone_engine.core.fields import escaped, fill, filled, literal, names_in, names_used, require_fields
 from padtone_engine.core.levels import ENCODER
+from padtone_engine.core.measures import MAX_MEASURES, Measure, require_distinct
 from padtone_engine.core.options import Options
-from padtone_engine.core.settings import MAX_SCALE, RunSettings, SamplingSettings, Seed, Text, parse_lora
+from padtone_engine.core.settings import MAX_SCALE, MAX_SEED, RunSettings, SamplingSettings, Seed, Text, parse_lora
 from padtone_engine.core.typed import fields_of
 from padtone_engine.prompts.files import MAX_PROMPTS, Prompt
-from padtone_engine.prompts.sets import load_prompts, usual_prompts
+from padtone_engine.prompts.sets import load_prompts, usual_pairs, usual_prompts
 from padtone_engine.wording.descriptions import label
 from padtone_engine.wording.names import model_label
 
@@ -22,6 +26,7 @@ MAX_IMAGES = 2_000_000
 MAX_PAIRS = 100_000  # of one condition; KID's work grows with their square
 MAX_CONDITIONS = 64
 MAX_MODELS = 32
+BINDING = "binding"  # the preset whose usual prompts are minimal pairs
 Kind = Literal["study", "audit", "sweep"]
 
 
@@ -40,7 +45,7 @@ class NamedCondition(Condition):
 
     @property
     def label(self) -> str:
-        return self.name or label(self)
+        return self.name or label(literal(self))
 
 
 PAPER_CONDITIONS = (
@@ -74,18 +79,19 @@ class Study(RunSettings):
     column: str | None = None
     first: Annotated[pydantic.StrictInt, pydantic.Field(ge=1)] | None = None  # use only this many of the prompts
     seeds: Annotated[pydantic.StrictInt, pydantic.Field(ge=1, le=1000)] = 10
-    seed: Seed = 0
+    seed: Seed | Annotated[str, pydantic.Field(pattern=r"^\{[^{}]+\}$")] = 0  # the base seed, or each prompt's own
     lora_scales: Annotated[
         tuple[Annotated[float, pydantic.Field(ge=-MAX_SCALE, le=MAX_SCALE)], ...], pydantic.Field(max_length=32)
     ] = ()
     scorer: str | None = None
     kid_features: str | None = None
     conditions: tuple[NamedCondition, ...] = PAPER_CONDITIONS
+    measures: Annotated[tuple[Measure, ...], pydantic.Field(max_length=MAX_MEASURES)] = ()
 
     @classmethod
     def like(cls, options: Options, **fields: Any) -> "Study":
-        """A study with the model and settings of `options`."""
-        return cls.model_validate(fields_of(RunSettings, options) | {"model": options.model} | fields)
+        """A study with the model and settings of one image."""
+        return cls.model_validate(fields_of(RunSettings, escaped(options)) | {"model": options.model} | fields)
 
     @property
     def arms(self) -> tuple[NamedCondition, ...]:
@@ -110,14 +116,46 @@ class Study(RunSettings):
                 variants.append(Variant(f"{name}, α {scale:g}", options.model_copy(update=changes)))
         return variants
 
+    @property
+    def prompt_source(self) -> str | tuple[str | Prompt, ...]:
+        return self.prompts or (usual_pairs if self.preset == BINDING else usual_prompts)(self.model[0])
+
+    @property
+    def image_fields(self) -> list[str]:
+        return list(dict.fromkeys(name for arm in self.arms for name in self.fields_of(arm)))
+
+    @property
+    def used_fields(self) -> list[str]:
+        return list(dict.fromkeys([*self.image_fields, *(name for one in self.measures for name in one.field_names)]))
+
+    def fields_of(self, condition: Condition) -> list[str]:
+        """Those that decide its images."""
+        return [*names_in(str(self.seed)), *names_in(self.negative or ""), *names_used(condition)]
+
+    def seed_of(self, prompt: Prompt, replicate: int) -> int:
+        if isinstance(self.seed, int):
+            return derived_seed(self.seed, prompt.prompt, replicate)
+        text = fill(self.seed, prompt.values).strip()
+        if not re.fullmatch(r"[0-9]{1,10}(\.0*)?", text) or (own := int(float(text))) > MAX_SEED:
+            raise PadtoneError(
+                f"The field {self.seed} of {prompt.prompt!r:.80} is {text!r:.40}. "
+                f"A seed is a whole number from 0 to {MAX_SEED}."
+            )
+        return derived_seed(own, prompt.prompt, replicate) if replicate else own
+
     def read_prompts(self) -> list[Prompt]:
-        """A repeated prompt would repeat its images, so it counts once."""
-        source = self.prompts or usual_prompts(self.model[0])
+        """A repeated prompt would repeat its images, so it counts once, unless it differs in a field that is used."""
+        source = self.prompt_source
         entries = load_prompts(source, self.column) if isinstance(source, str) else source
-        unique: dict[str, Prompt] = {}
-        for entry in entries:
-            prompt = Prompt(prompt=entry) if isinstance(entry, str) else entry
-            unique.setdefault(prompt.prompt, prompt)
+        given = [Prompt(prompt=entry) if isinstance(entry, str) else entry for entry in entries]
+        known = dict.fromkeys(name for prompt in given for name in prompt.values)
+        self._require_fields(known)
+        # A plug-in's function may read any field.
+        used = [name for name in known if name != "category"] if any(one.function for one in self.measures) else []
+        used += ["prompt", *self.used_fields]
+        unique: dict[tuple[str | None, ...], Prompt] = {}
+        for prompt in given:
+            unique.setdefault(tuple(map(prompt.values.get, used)), prompt)
         prompts = list(unique.values())[: self.first]
         pairs = len(prompts) * self.seeds
         for count, most, things in (
@@ -133,6 +171,14 @@ class Study(RunSettings):
     def images(self, prompts: int) -> int:
         return prompts * self.seeds * len(self.arms) * len(self.variants)
 
+    def _require_fields(self, known: Collection[str]) -> None:
+        require_fields(names_in(str(self.seed)), known, "The seed")
+        require_fields(names_in(self.negative or ""), known, "The negative prompt")
+        for arm in self.arms:
+            require_fields(names_used(arm), known, f"The condition {arm.label!r:.80}")
+        for measure in self.measures:
+            require_fields(measure.field_names, known, f"The measure {measure.name!r:.80}")
+
     @pydantic.field_validator("model", "lora", mode="before")
     @classmethod
     def _list_a_single_name(cls, value: Any) -> Any:
@@ -144,7 +190,12 @@ class Study(RunSettings):
             name, count = Counter(names).most_common(1)[0]
             if count > 1:
                 raise PadtoneError(f"{count} {things} {name!r:.80}. Each needs a name of its own.")
+        require_distinct(self.measures)
         return self
+
+
+def options_for(template: Options, prompt: Prompt) -> Options:
+    return filled(template, prompt.values).model_copy(update={"prompt": prompt.prompt})
 
 
 def derived_seed(base: int, prompt: str, replicate: int) -> int:

@@ -1,4 +1,4 @@
-"""A causal map as a study: one prompt, and one condition for each cell."""
+"""A causal map as a study: one prompt or many, and one condition for each cell."""
 
 import hashlib
 import math
@@ -10,28 +10,35 @@ from typing import Any, Literal, NamedTuple, Self
 import regex
 from pydantic import Field, model_validator
 
-from padtone_engine.core.conditions import Intervention
+from padtone_engine.core.conditions import ROUNDING_EDIT, Condition, Intervention
 from padtone_engine.core.errors import PadtoneError
+from padtone_engine.core.fields import escaped, filled, has_bare_field, literal
 from padtone_engine.core.levels import DIFFUSION, ENCODER, LEVELS, Level
+from padtone_engine.core.measures import Measure
 from padtone_engine.core.options import Options
 from padtone_engine.core.positions import chosen_rows
 from padtone_engine.core.profile import Profile
 from padtone_engine.core.ranges import format_range, parse_range
 from padtone_engine.core.scorers import NONE
-from padtone_engine.core.spans import readable_span, select
+from padtone_engine.core.settings import Text
+from padtone_engine.core.spans import numbered_parts, readable_span, select, without_pooled
 from padtone_engine.core.tokens import POOLED, Position, Selection, Tokens
 from padtone_engine.core.typed import Typed
+from padtone_engine.planning.roles import token_roles
 from padtone_engine.planning.study import NamedCondition, Study
+from padtone_engine.prompts.files import Prompt
 from padtone_engine.wording.names import model_label
 
 MAX_CELLS = 5000
 AxisName = Literal["tokens", "blocks", "steps"]
 Grouping = Literal["single", "words", "segments", "window"]
+# The places among the study's arms of the map's two ends, of its base with only the rounding changed, and of its cells.
+FULL, OTHER_END, ROUNDING, FIRST_CELL = range(4)
 _DEFAULT_WIDTHS = {"segments": 5, "window": 3}
 
 
 class Sweep(Typed):
-    """The options' span and windows bound what is swept."""
+    """The options' span and windows bound what is swept. With `prompts`, its texts may hold fields."""
 
     options: Options
     over: tuple[AxisName, ...] = Field(min_length=1, max_length=2)
@@ -40,6 +47,11 @@ class Sweep(Typed):
     cumulative: bool = False  # each cell also patches the earlier blocks or steps
     seeds: int = Field(default=1, ge=1, le=64)  # from the options' seed on
     scorer: str | None = None
+    prompts: str | tuple[Text | Prompt, ...] | None = None  # in place of the options' prompt
+    column: str | None = None
+    first: int | None = None
+    seed_from: str | None = None  # the field that holds each prompt's own seed
+    measures: tuple[Measure, ...] = ()
 
     @classmethod
     def asked_for(cls, options: Options, over: str | Sequence[str], **design: Any) -> "Sweep":
@@ -57,8 +69,31 @@ class Sweep(Typed):
         given = self.options.flat_intervention
         return given.model_copy(update={"replace": "all"}) if given.span is None else given
 
+    @property
+    def is_over_prompts(self) -> bool:
+        return self.prompts is not None
+
+    def study(self, conditions: Sequence[NamedCondition]) -> Study:
+        """`conditions` are templates."""
+        options, mark = self.options, hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:8]
+        subject = "many prompts" if self.is_over_prompts else f"“{options.prompt:.60}”"
+        own = {"negative": options.negative} if self.is_over_prompts else {}
+        return Study.like(
+            options,
+            name=f"map of {' × '.join(self.over)}, {model_label(options.model):.60}, {subject} ({mark})",
+            prompts=[options.prompt] if self.prompts is None else self.prompts,
+            conditions=conditions,
+            seed=f"{{{self.seed_from}}}" if self.seed_from else options.seed,
+            kid_features=NONE,
+            **{key: getattr(self, key) for key in ("column", "first", "seeds", "scorer", "measures")} | own,
+        )
+
     @model_validator(mode="after")
     def _refuse_conflicts(self) -> Self:
+        if not self.is_over_prompts and (self.column or self.first or self.seed_from):
+            raise PadtoneError("column, first and seed_from need prompts.")
+        if self.is_over_prompts and self.options.prompt:
+            raise PadtoneError("Give one prompt or a set of prompts, not both.")
         if len(set(self.over)) < len(self.over):
             raise PadtoneError("Sweep over two different things.")
         part, varies_windows = self.intervention, self.over != ("tokens",)
@@ -95,49 +130,87 @@ class Tick(NamedTuple):
 class SweepPlan:
     sweep: Sweep
     axes: dict[AxisName, list[Tick]]
-    cells: list[tuple[int, ...]]  # in the order of the study's arms, after its full and its other end
+    cells: list[tuple[int, ...]]  # in the order of the study's arms, from FIRST_CELL on
     study: Study
+    prompts: int = 1
 
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(map(len, self.axes.values()))
 
+    def condition_of(self, arm: int) -> Condition:
+        condition = self.study.arms[arm].condition
+        return condition if self.sweep.is_over_prompts else literal(condition)
+
 
 def plan_sweep(sweep: Sweep, profile: Profile, tokens: Tokens) -> SweepPlan:
-    options, part = sweep.options, sweep.intervention
-    within = chosen_rows(part, tokens)
-    # The pooled vector belongs to no block, so even a cell with every block must leave it alone.
-    if "blocks" in sweep.over or part.fill == "mask":
-        within -= {POOLED}
-    axes = {
-        name: _token_ticks(sweep, tokens, within) if name == "tokens" else _window_ticks(sweep, name, profile)
-        for name in sweep.over
-    }
+    """For one prompt."""
+    within = _swept_rows(sweep, chosen_rows(sweep.intervention, tokens))
+    ticks = _token_ticks(sweep, tokens, within) if "tokens" in sweep.over else []
+    cells, conditions = _cells(sweep, axes := _axes(sweep, profile, ticks, within), readable_span(within, tokens), None)
+    return SweepPlan(sweep, axes, cells, sweep.study(list(map(escaped, conditions))))
+
+
+def plan_prompts_sweep(
+    sweep: Sweep, profile: Profile, fields: Sequence[str], typical: Prompt, tokens: Tokens
+) -> SweepPlan:
+    """`fields` are those that name words of the prompts, and `tokens` are the typical prompt's."""
+    part, span = sweep.intervention, sweep.intervention.span or ""
+    own = filled(part, typical.values)
+    within, ticks = _swept_rows(sweep, select(own.span or "", tokens)), []
+    if "tokens" in sweep.over:
+        if numbered_parts(own.span or "") or part.control is not None:
+            raise PadtoneError(
+                "Row numbers and controls are other tokens in each prompt, so they cannot bound a map's tokens. "
+                'Use pads[0:8], eos, prompt or "{field}".'
+            )
+        roles = token_roles(sweep.tokens, _width(sweep), fields, typical, tokens, within)
+        ticks = [Tick(label, {part.direction: role}) for label, role in roles]
+    elif POOLED not in within:
+        span = without_pooled(span, tokens)
+        if sweep.cumulative and tokens.pooled and has_bare_field(span):
+            raise PadtoneError("A field may name the pooled vector, which a cumulative map must leave alone. Quote it.")
+    cells, conditions = _cells(sweep, axes := _axes(sweep, profile, ticks, within), span, part.control)
+    study = sweep.study(conditions)
+    return SweepPlan(sweep, axes, cells, study, len({one.prompt for one in study.read_prompts()}))
+
+
+def _swept_rows(sweep: Sweep, rows: Selection) -> Selection:
+    """The pooled vector belongs to no block, so even a cell with every block must leave it alone."""
+    return rows - {POOLED} if "blocks" in sweep.over or sweep.intervention.fill == "mask" else rows
+
+
+def _axes(sweep: Sweep, profile: Profile, tokens: list[Tick], within: Selection) -> dict[AxisName, list[Tick]]:
+    axes = {name: tokens if name == "tokens" else _window_ticks(sweep, name, profile) for name in sweep.over}
     if not within or not all(axes.values()):
-        raise PadtoneError(f"The span {part.span} leaves no rows to sweep over.")
+        raise PadtoneError(f"The span {sweep.intervention.span} leaves no rows to sweep over.")
     if (count := math.prod(map(len, axes.values()))) > MAX_CELLS:
         raise PadtoneError(
             f"This sweep has {count:,} cells; the limit is {MAX_CELLS:,}. "
             f"Narrow its span or windows, or group the tokens."
         )
+    return axes
+
+
+def _cells(
+    sweep: Sweep, axes: dict[AxisName, list[Tick]], span: str, control: int | None
+) -> tuple[list[tuple[int, ...]], list[NamedCondition]]:
+    """The cells in the order in which they are made, and the conditions of all the study's arms."""
+    options, part = sweep.options, sweep.intervention
     # Indexes that a high power of 2 divides come first, which covers the map coarsely.
     cells = sorted(
         product(*(range(len(ticks)) for ticks in axes.values())),
         key=lambda cell: -min(i & -i or MAX_CELLS for i in cell),
     )
-    shared = options.condition.model_dump() | {part.direction: readable_span(within, tokens), "control": None}
+    shared = options.condition.model_dump() | {part.direction: span, "control": control}
     conditions = [NamedCondition(name="full"), _other_end(part, options.mean_of)]
+    base = conditions[FULL if part.direction == "replace" else OTHER_END]
+    conditions.append(base.model_copy(update={"name": "rounding", "edit": ROUNDING_EDIT}))
     for cell in cells:
-        changes = [ticks[index].change for ticks, index in zip(axes.values(), cell, strict=True)]
-        conditions.append(
-            NamedCondition.model_validate(shared | changes[0] | changes[-1] | {"name": " ".join(map(str, cell))})
-        )
-    mark = hashlib.sha256(sweep.model_dump_json().encode()).hexdigest()[:8]
-    name = f"map of {' × '.join(sweep.over)}, {model_label(options.model):.60}, “{options.prompt:.60}” ({mark})"
-    design = {"seed": options.seed, "seeds": sweep.seeds, "scorer": sweep.scorer, "kid_features": NONE}
-    return SweepPlan(
-        sweep, axes, cells, Study.like(options, name=name, prompts=[options.prompt], conditions=conditions, **design)
-    )
+        own = [ticks[index] for ticks, index in zip(axes.values(), cell, strict=True)]
+        changes, name = [tick.change for tick in own], f"{' × '.join(tick.label for tick in own)} {list(cell)}"
+        conditions.append(NamedCondition.model_validate(shared | changes[0] | changes[-1] | {"name": name}))
+    return cells, conditions
 
 
 def _other_end(part: Intervention, mean_of: str | None) -> NamedCondition:
@@ -156,8 +229,12 @@ def _window_ticks(sweep: Sweep, name: AxisName, profile: Profile) -> list[Tick]:
     return [Tick(format_range(window), {field: format_range(window)}) for window in windows]
 
 
+def _width(sweep: Sweep) -> int:
+    return sweep.width or _DEFAULT_WIDTHS.get(sweep.tokens, 1)
+
+
 def _token_ticks(sweep: Sweep, tokens: Tokens, within: Selection) -> list[Tick]:
-    width, names = sweep.width or _DEFAULT_WIDTHS.get(sweep.tokens, 1), tokens.row_labels
+    width, names = _width(sweep), tokens.row_labels
     groups: list[tuple[str, Selection]]
     if sweep.tokens == "words":
         groups = [

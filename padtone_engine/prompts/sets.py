@@ -21,6 +21,11 @@ def usual_prompts(model: str) -> str:
     return entry.prompts if entry and entry.prompts else "padtone-500"
 
 
+def usual_pairs(model: str) -> str:
+    """Minimal pairs for attribute binding."""
+    return "scene-pairs" if usual_prompts(model) == "scenes" else "binding-pairs"
+
+
 def located(source: str, folder: Path) -> str:
     """A set's name as it is, or a file's full path."""
     return source if source in PROMPT_SETS else str(folder / os.path.expanduser(source))  # noqa: PTH111

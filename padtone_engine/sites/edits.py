@@ -9,17 +9,16 @@ from torch import Tensor
 
 from padtone_engine.core.errors import AbsentError, PadtoneError, SkippedImageError
 from padtone_engine.core.tokens import Tokens
-from padtone_engine.models.checkpoints.fingerprint import changed_file
 from padtone_engine.models.library_errors import is_out_of_memory
 from padtone_engine.sites.plugin_code import describe_failure
-from padtone_engine.sites.plugins import Edit
+from padtone_engine.sites.plugins import PluginFunction, require_unchanged
 from padtone_engine.sites.site import Hook, Place, Site
 
 _APART_FROM_THE_NOISE = 2**31  # or an edit would draw the very numbers that the latents start from
 
 
 @contextmanager
-def editing(edit: Edit | None, seed: int, device: torch.device) -> Iterator[list[Hook]]:
+def editing(edit: PluginFunction | None, seed: int, device: torch.device) -> Iterator[list[Hook]]:
     """Gives the edit's hooks for one run. torch's own random numbers follow from the seed, and so from the key."""
     if edit is None:
         yield []
@@ -27,8 +26,7 @@ def editing(edit: Edit | None, seed: int, device: torch.device) -> Iterator[list
     with torch.random.fork_rng(range(torch.cuda.device_count()) if device.type == "cuda" else []):
         torch.manual_seed(seed + _APART_FROM_THE_NOISE)
         yield [Hook(Place.BLOCK_TEXT, partial(_edited, edit))]
-    if path := changed_file(edit.stamps):
-        raise PadtoneError(f"{path} changed while the edit {edit.code.name} was running. Try again.")
+    require_unchanged(edit)
 
 
 def features_of(text: Tensor, tokens: Tokens) -> Tensor:
@@ -36,7 +34,7 @@ def features_of(text: Tensor, tokens: Tokens) -> Tensor:
     return text[0, :, :-1] if tokens.masks_pads else text[0]
 
 
-def _edited(edit: Edit, text: Tensor, site: Site) -> Tensor:
+def _edited(edit: PluginFunction, text: Tensor, site: Site) -> Tensor:
     state = features_of(text, site.tokens)
     where = f"The edit {edit.code.name}, at step {site.step} and block {site.block},"
     try:

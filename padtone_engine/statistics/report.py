@@ -2,19 +2,24 @@
 
 from collections import defaultdict
 from contextlib import suppress
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
 
 from padtone_engine.core.errors import PadtoneError
 from padtone_engine.core.frozen import Frozen
+from padtone_engine.core.measures import Measure
 from padtone_engine.core.scorers import Source, Sources
-from padtone_engine.statistics.estimates import Estimate, mean_over_prompts, prompt_means
+from padtone_engine.prompts.files import Prompt
+from padtone_engine.statistics.comparisons import Comparison, Measured, count_comparisons, measured
+from padtone_engine.statistics.estimates import ERROR_RATE, Estimate, mean_over_prompts, prompt_means
 from padtone_engine.statistics.kid import RunningKid
+from padtone_engine.statistics.values import ValueReader, units_of
 from padtone_engine.workspace import locks
 from padtone_engine.workspace.index import parsed
 from padtone_engine.workspace.ledger import Ledger, Scored, State, StudyRecord, study_names
-from padtone_engine.workspace.store import Workspace
+from padtone_engine.workspace.store import Workspace, text_key
 
 # KID's curve gains a point whenever the pairs have grown by this share.
 _CURVE_GROWTH = 1 / 16
@@ -30,13 +35,18 @@ class Row(Frozen):
     skipped: int  # images of prompts that lack what the span names
     failed: int
     clip_text: Estimate
-    clip_change: Estimate  # paired difference from the full run's
+    clip_change: Estimate  # paired difference from the reference condition's
     clip_image: Estimate
     kid: Estimate
+    prompt_kid: Estimate
     standard_kid: float | None
     pixels: Estimate
     scorer: str
     kid_features: str
+    against: str  # the reference condition
+    measures: dict[str, Measured] = {}  # noqa: RUF012
+    changes: dict[str, Measured] = {}  # noqa: RUF012
+    measured_by: dict[str, str]  # each measure's judge, scorer, network or function
 
 
 class Summary(Frozen):
@@ -44,10 +54,13 @@ class Summary(Frozen):
 
     arms: tuple[int, ...]
     sources: Sources
+    measures: tuple[tuple[Measure, Source], ...] = ()  # each with what took it
     finished: int  # images made and scored, skipped or failed
     rows: tuple[Row, ...]
     by_category: tuple[Row, ...]
     kid_curves: tuple[tuple[tuple[int, float, float, float], ...], ...]  # pairs, value, low, high
+    awaited: int = 0  # values of measures that have yet to be taken
+    problems: tuple[tuple[str, int], ...] = ()  # why values failed, and how many; the commonest reasons
 
 
 class Report(Frozen):
@@ -55,6 +68,16 @@ class Report(Frozen):
     record: StudyRecord
     summaries: tuple[Summary, ...]
     is_running: bool
+    comparison: Comparison = Comparison()
+
+    @property
+    def comparisons(self) -> int:
+        """How many paired differences its table has."""
+        return count_comparisons(self.record)
+
+    @property
+    def awaited(self) -> int:
+        return sum(summary.awaited for summary in self.summaries)
 
     @property
     def rows(self) -> list[Row]:
@@ -71,9 +94,12 @@ class RunningSummary:
     def __init__(self, ledger: Ledger, place: int) -> None:
         self._ledger, self._place, self._variant = ledger, place, ledger.record.variants[place]
         self._arms: dict[int, _Arm] = defaultdict(_Arm)
+        self._values = ValueReader(ledger, place)
+        prompts = self._values.prompts
         self._categories = {
-            name: number for number, name in enumerate(dict.fromkeys(one.category for one in ledger.prompts().values()))
+            name: number for number, name in enumerate(dict.fromkeys(one.category for one in prompts.values()))
         }
+        self._units = units_of(prompts)
         self._last_score = self._checksum = 0
 
     def update(self) -> Summary:
@@ -85,11 +111,16 @@ class RunningSummary:
             self._arms.clear()
             self._last_score = self._checksum = 0
         for scored in ledger.scored(variant, self._last_score):
-            new[scored.arm].append(scored)
+            if scored.prompt in self._units:  # another program may have just given the study more
+                new[scored.arm].append(scored)
             self._last_score, self._checksum = scored.id, self._checksum + scored.id
         for arm, rows in new.items():
             self._arms[arm].add(
-                rows, [self._categories.get(row.category, -1) for row in rows], ledger.workspace, variant.sources.kid
+                [row._replace(prompt=self._units[row.prompt]) for row in rows],
+                [self._categories.get(row.category, -1) for row in rows],
+                ledger.workspace,
+                variant.sources,
+                self._values.prompts,
             )
         summary = self.summary()
         with suppress(PadtoneError):
@@ -99,9 +130,10 @@ class RunningSummary:
     def summary(self) -> Summary:
         variant, counts = self._variant, self._ledger.counts(self._variant)
         named = list(zip(variant.arms, self._ledger.record.study.arms, strict=True))
-        return Summary(
+        summary = Summary(
             arms=variant.arms,
             sources=variant.sources,
+            measures=self._ledger.measures(variant),
             finished=sum(count * variant.arms.count(arm) for (arm, _, _), count in counts.items())
             - sum(variant.arms.count(one.arm) for one in self._ledger.unscored(variant)),
             rows=tuple(self._row(arm, condition.label, None, counts) for arm, condition in named),
@@ -113,6 +145,7 @@ class RunningSummary:
             ),
             kid_curves=tuple(tuple(self._arms[arm].curve) for arm in variant.arms),
         )
+        return _compared(summary, self._ledger.record, self._values, Comparison()) if variant.instruments else summary
 
     def _row(
         self, arm: int, condition: str, category: str | None, counts: dict[tuple[int, State, str | None], int]
@@ -129,6 +162,7 @@ class RunningSummary:
         def clip(values: np.ndarray) -> Estimate:
             return mean_over_prompts(values, prompts) if sources.clip.id else _without_scorer(sources.clip)
 
+        lacking = [one for one in (sources.clip, sources.kid) if not one.id]
         return Row(
             study=self._ledger.name,
             model=self._variant.label,
@@ -142,10 +176,13 @@ class RunningSummary:
             clip_change=clip(clip_text - full_clip_text),
             clip_image=clip(clip_image),
             kid=own.kid.estimate(number) if sources.kid.id else _without_scorer(sources.kid),
+            prompt_kid=own.kid.prompt_aware(number) if not lacking else _without_scorer(lacking[0]),
             standard_kid=own.kid.standard if category is None else None,
             pixels=mean_over_prompts(pixels, prompts),
             scorer=sources.clip.label,
             kid_features=sources.kid.label,
+            against=self._ledger.record.study.arms[0].label,
+            measured_by={one.name: source.label for one, source in self._ledger.measures(self._variant)},
         )
 
 
@@ -165,7 +202,15 @@ class _Arm:
             (self.kid.count, now.value, now.low, now.high),
         ]
 
-    def add(self, rows: list[Scored], categories: list[int], workspace: Workspace, kid: Source) -> None:
+    def add(
+        self,
+        rows: list[Scored],
+        categories: list[int],
+        workspace: Workspace,
+        sources: Sources,
+        prompts: dict[int, Prompt],
+    ) -> None:
+        kid = sources.kid
         columns = [
             (row.prompt, category, row.clip_text, row.full_clip_text, row.clip_image, row.pixels)
             for row, category in zip(rows, categories, strict=True)
@@ -176,55 +221,109 @@ class _Arm:
             size = max(1, int(last_point * (1 + _CURVE_GROWTH)) - self.kid.count)
             part, rows, own, categories = rows[:size], rows[size:], categories[:size], categories[size:]
             features = workspace.features(kid.id, {key for row in part for key in (row.key, row.full_key)})
+            texts = [text_key(prompts[row.prompt].prompt) for row in part] if sources.clip.id else []
+            of_texts = workspace.features(sources.clip.id, set(texts))
             self.kid.add(
                 [features[row.full_key] for row in part],
                 [features[row.key] for row in part],
                 [row.prompt for row in part],
                 own,
+                [of_texts[text] for text in texts] or None,
             )
             if len(part) == size:
                 self._curve = self.curve
 
 
-def read_report(ledger: Ledger) -> Report:
+def read_report(ledger: Ledger, comparison: Comparison | None = None) -> Report:
     """Stored summaries are used while they hold, and while the program that runs the study keeps them fresh."""
     is_running, summaries = locks.is_running(ledger.workspace, ledger.name), []
+    comparison = comparison or Comparison()
     for place, variant in enumerate(ledger.record.variants):
         stamp, text = ledger.summary(place) or ("", "")
         stored = parsed(Summary, text) if text else None
         if is_running:
-            fits = stored and (stored.arms, stored.sources) == (variant.arms, variant.sources)
+            fits = stored and (stored.arms, stored.sources, stored.measures) == (
+                variant.arms,
+                variant.sources,
+                ledger.measures(variant),
+            )
             summaries.append(stored if stored and fits else RunningSummary(ledger, place).summary())
         else:
             summaries.append(
                 stored if stored and stamp == ledger.stamp(variant) else RunningSummary(ledger, place).update()
             )
-    return Report(name=ledger.name, record=ledger.record, summaries=tuple(summaries), is_running=is_running)
+    if comparison != Comparison():
+        summaries = [
+            _compared(summary, ledger.record, ValueReader(ledger, place), comparison)
+            for place, summary in enumerate(summaries)
+        ]
+    return Report(
+        name=ledger.name, record=ledger.record, summaries=tuple(summaries), is_running=is_running, comparison=comparison
+    )
 
 
-def reports(workspace: str | Path) -> list[Report]:
-    """Of every study in a workspace, the one started last at the end."""
-    opened = Workspace(workspace, create=False)
-    return [read_report(Ledger(opened, name)) for name in study_names(opened)]
+def reports(workspace: str | Path, *, against: str | None = None, simultaneous: bool = False) -> list[Report]:
+    """Of every study in a workspace that has the condition `against`, the one started last at the end."""
+    opened, comparison = Workspace(workspace, create=False), Comparison(against=against, simultaneous=simultaneous)
+    ledgers = [Ledger(opened, name) for name in study_names(opened)]
+    return [read_report(ledger, comparison) for ledger in with_condition(ledgers, against)]
+
+
+def with_condition(ledgers: list[Ledger], name: str | None) -> list[Ledger]:
+    """If none has it, all are given, so that reading the first names the mistake."""
+    return [one for one in ledgers if name in (None, *(arm.label for arm in one.record.study.arms))] or ledgers
 
 
 def scores_by_prompt(ledger: Ledger, place: int) -> list[dict[str, float]]:
     """For each arm, each prompt's mean CLIP score."""
     variant, prompts, rows = ledger.record.variants[place], ledger.prompts(), defaultdict(list)
     for scored in ledger.scored(variant) if variant.sources.clip.id else ():
-        rows[scored.arm].append(scored)
+        if scored.prompt in prompts:
+            rows[scored.arm].append(scored)
+    units = units_of(prompts)
     means = (
-        prompt_means([row.clip_text or 0 for row in rows[arm]], [row.prompt for row in rows[arm]])
+        prompt_means([row.clip_text or 0 for row in rows[arm]], [units[row.prompt] for row in rows[arm]])
         for arm in variant.arms
     )
     return [
-        {
-            prompts[number].prompt: mean
-            for number, mean in zip(*(part.tolist() for part in pair), strict=True)
-            if number in prompts
-        }
+        {prompts[number].prompt: mean for number, mean in zip(*(part.tolist() for part in pair), strict=True)}
         for pair in means
     ]
+
+
+def _compared(summary: Summary, record: StudyRecord, reader: ValueReader, comparison: Comparison) -> Summary:
+    """With the measures' means, and every paired difference from the comparison's reference."""
+    values, study, place = reader.read(), record.study, comparison.reference_in(record.study)
+    names = [measure.name for measure in study.measures]
+    changes = {
+        name: values.columns[name] - values.of_pairs(name, summary.arms[place]) for name in ("clip_text", *names)
+    }
+    groups: dict[tuple[int, str | None], list[int]] = defaultdict(list)
+    for image, (arm, number) in enumerate(zip(values.arms.tolist(), values.prompts.tolist(), strict=True)):
+        for category in {None, reader.prompts[number].category}:
+            groups[arm, category].append(image)
+
+    def completed(rows: tuple[Row, ...]) -> tuple[Row, ...]:
+        error_rate = comparison.error_rate(count_comparisons(record) * len(rows) // len(summary.arms))
+        return tuple(complete(row, arm, error_rate) for row, arm in zip(rows, cycle(summary.arms)))
+
+    def complete(row: Row, arm: int, error_rate: float) -> Row:
+        images = np.array(groups[arm, row.category], np.int64)
+        own = {name: measured(values, name, numbers, images, error_rate) for name, numbers in changes.items()}
+        clip_change = Estimate(**own.pop("clip_text").model_dump(include=set(Estimate.model_fields)))
+        return row.model_copy(
+            update={
+                "against": study.arms[place].label,
+                "clip_change": clip_change if summary.sources.clip.id else row.clip_change,
+                "measures": {name: measured(values, name, values.columns[name], images, ERROR_RATE) for name in names},
+                "changes": own,
+            }
+        )
+
+    rows = {"rows": completed(summary.rows), "by_category": completed(summary.by_category)}
+    return summary.model_copy(
+        update=rows | {"awaited": values.awaited, "problems": tuple(values.problems.most_common(5))}
+    )
 
 
 def _without_scorer(source: Source) -> Estimate:

@@ -44,6 +44,10 @@ class ClusterPool(WorkerPool):
         described: tuple[Weights, Sources] = self.client.submit(_describe, options, scorers, pure=False).result()
         return described
 
+    def _own_device(self, device_name: str | None) -> str | None:
+        """The workers' GPU may be on another machine."""
+        return device_name if device_name == "cpu" else None
+
     def work(self, tasks: Iterator[Task], workspace: Workspace, deliver: Deliver, on_progress: OnProgress) -> None:
         from distributed import KilledWorker, wait
 

@@ -12,20 +12,43 @@ from padtone_engine.core.request import Weights
 from padtone_engine.core.result import OnProgress
 from padtone_engine.core.scorers import ScorerChoice, Sources
 from padtone_engine.generation.model_cache import ModelCache
-from padtone_engine.measures.scorer import Features
-from padtone_engine.studies.worker import Outcome, Task, Worker
+from padtone_engine.measures.instruments import Distances
+from padtone_engine.measures.scorer import Features, Scorer
+from padtone_engine.models.devices import choose_device, free_bytes
+from padtone_engine.studies.worker import Outcome, Task, Worker, spare_device
 from padtone_engine.workspace.store import Workspace
 
 Deliver = Callable[[list[Outcome], Features], None]
 _MAX_WAITING = 2
+_JUDGE_WORKING_ROOM = 3 * 10**9
 
 
 class WorkerPool:
     def __init__(self, models: ModelCache | None = None) -> None:
         self.worker = Worker(models)
+        self.distances = Distances()
 
     def describe(self, options: Options, scorers: ScorerChoice, on_progress: OnProgress) -> tuple[Weights, Sources]:
         return self.worker.describe(options, scorers, on_progress)
+
+    def scorer(self, choice: ScorerChoice, device_name: str | None) -> Scorer:
+        return self.worker.scorer(choice, self._own_device(device_name))
+
+    def spare_device(self, device_name: str | None) -> torch.device:
+        return spare_device(self._own_device(device_name))
+
+    def make_room(self, weight_bytes: int, device_name: str | None) -> torch.device:
+        """For a judge. The images are made by then, so the model gives way where both do not fit."""
+        device = choose_device(self._own_device(device_name))
+        # Its file may hold in 16 bits what a CPU runs in 32.
+        needed = weight_bytes * (2 if device.type == "cpu" else 1) + _JUDGE_WORKING_ROOM
+        if free_bytes(device) < needed:
+            self.worker.models.release()
+        return device if free_bytes(device) >= needed else torch.device("cpu")
+
+    def _own_device(self, device_name: str | None) -> str | None:
+        """Of this process, for a study on that device."""
+        return device_name
 
     def work(self, tasks: Iterator[Task], workspace: Workspace, deliver: Deliver, on_progress: OnProgress) -> None:
         """`deliver` is called once for each task, and never twice at a time. A cancel waits for it."""

@@ -1,27 +1,29 @@
 """What a study will take, and its mistakes, found before any work and without the models' weights."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from statistics import median
+from typing import TypeVar
 
 import numpy as np
 
 from padtone_engine.core.conditions import Condition
 from padtone_engine.core.errors import AbsentError, PadtoneError
+from padtone_engine.core.fields import EmptyFieldError, has_bare_field, literal, names_used
 from padtone_engine.core.options import Options
 from padtone_engine.core.request import Request, Settings
 from padtone_engine.core.result import Provenance
-from padtone_engine.core.scorers import MINI_CLIP, NONE, choose_scorers
+from padtone_engine.core.scorers import MINI_CLIP, NONE, choose_judge, choose_scorers
 from padtone_engine.core.settings import parse_lora
 from padtone_engine.core.spans import phrases, select
 from padtone_engine.core.tokens import Tokens
 from padtone_engine.models.checkpoints.checkpoint import Checkpoint, open_checkpoint
 from padtone_engine.models.tokenizing import BATCH
-from padtone_engine.planning.study import MAX_CONDITIONS, Study, Variant
-from padtone_engine.planning.sweep import Sweep, SweepPlan, plan_sweep
+from padtone_engine.planning.field_notes import field_notes
+from padtone_engine.planning.study import MAX_CONDITIONS, Study, Variant, options_for
 from padtone_engine.prompts.files import Prompt
 from padtone_engine.prompts.sets import file_notes
 from padtone_engine.wording.names import model_label
@@ -34,6 +36,7 @@ from padtone_engine.workspace.store import Workspace
 # A photograph's PNG, and a result's rows and features.
 _PNG_BYTES_PER_PIXEL = 1.5
 _INDEX_BYTES = 16_000
+_Filled = TypeVar("_Filled")
 
 
 @dataclass(frozen=True)
@@ -44,8 +47,9 @@ class Preview:
     images: int
     seconds: float | None  # None: a model has made no image in this workspace
     disk_bytes: int
-    downloads: tuple[str, ...]  # the models that are not here, and the scorers that may not be
+    downloads: tuple[str, ...]  # the models that are not here, and the scorers and judges that may not be
     examples: tuple[Prompt, ...]
+    fields: tuple[str, ...]  # of any of the prompts
     surveys: dict[RowRange, Survey]  # what the rows that are given by number hold
     remarks: tuple[str, ...]  # on the prompt files, and on the settings and spans as for the first prompt's image
 
@@ -72,14 +76,9 @@ def require_spans(condition: Condition, tokens: Tokens) -> None:
         select(part.span or "", tokens, strict=True)
 
 
-def plan_for(sweep: Sweep) -> SweepPlan:
-    checkpoint = open_checkpoint(sweep.options.model)
-    sweep = sweep.model_copy(update={"options": sweep.options.model_copy(update={"model": checkpoint.name})})
-    return plan_sweep(sweep, checkpoint.profile, checkpoint.plan(sweep.options.under(Condition())).tokens)
-
-
 def check_study(study: Study, prompts: Sequence[Prompt]) -> list[Settings]:
     """Each variant's settings, if each condition can run on some prompt."""
+    _check_fields(study, prompts)
     return [_check_variant(study, variant, prompts) for variant in study.variants]
 
 
@@ -93,6 +92,8 @@ def preview_study(study: Study, workspace: Workspace) -> Preview:
         _seconds(workspace, checkpoint.name, own) for checkpoint, own in zip(checkpoints, settings, strict=True)
     ]
     scorers = {name for model in study.model for name in choose_scorers(model, study.scorer, study.kid_features)}
+    scorers |= {choose_judge(model, one.judge) for model in study.model for one in study.measures if one.question}
+    scorers |= {one.distance for one in study.measures if one.distance and one.distance != "pixels"}
     remarks = (note for variant in study.variants for note in _notes(study, variant, prompts[0]))
     return Preview(
         prompts=len(prompts),
@@ -107,9 +108,10 @@ def preview_study(study: Study, workspace: Workspace) -> Preview:
             )
         ),
         examples=tuple(prompts[:100]),
+        fields=tuple(dict.fromkeys(name for prompt in prompts for name in prompt.values if name != "prompt")),
         # LoRA scales give several variants of each model, with the same tokens.
         surveys=_survey_ranges(study.arms, study.model_copy(update={"lora_scales": ()}).variants, texts),
-        remarks=tuple(dict.fromkeys(chain(_file_notes(study), remarks))),
+        remarks=tuple(dict.fromkeys(chain(_file_notes(study), field_notes(study, prompts), remarks))),
     )
 
 
@@ -117,6 +119,24 @@ def grid_warnings(rows: Sequence[Options], conditions: Sequence[Condition]) -> l
     """Where a column's row numbers hold other tokens from row to row. The rows differ only in prompt and seed."""
     model, texts = Variant(model_label(rows[0].model), rows[0]), tuple(dict.fromkeys(row.prompt for row in rows))
     return range_warnings(_survey_ranges(conditions, [model], texts))
+
+
+def _check_fields(study: Study, prompts: Sequence[Prompt]) -> None:
+    if isinstance(study.seed, str) and not sum(1 for _ in _where_filled(lambda one: study.seed_of(one, 0), prompts)):
+        raise PadtoneError(f"The field {study.seed} is empty in every prompt, so none has a seed.")
+    for measure in study.measures:
+        if not any(_where_filled(lambda one: measure.filled(one.values), prompts)):  # noqa: B023
+            raise PadtoneError(
+                f"No prompt suits the measure {measure.name!r}: each has an empty field, or its answer as against."
+            )
+        if measure.text and NONE in (choose_scorers(model, study.scorer, None).clip for model in study.model):
+            raise PadtoneError(f"The measure {measure.name!r} compares captions, so it needs a scorer other than none.")
+
+
+def _where_filled(fill_in: Callable[[Prompt], _Filled], prompts: Sequence[Prompt]) -> Iterator[_Filled]:
+    for prompt in prompts:
+        with suppress(AbsentError):
+            yield fill_in(prompt)
 
 
 def _check_variant(study: Study, variant: Variant, prompts: Sequence[Prompt]) -> Settings:
@@ -128,10 +148,14 @@ def _check_variant(study: Study, variant: Variant, prompts: Sequence[Prompt]) ->
     for path, _ in map(parse_lora, variant.options.lora):
         if not typed_path(path).exists():
             raise PadtoneError(f"There is no LoRA at {path}.")
-    settings = checkpoint.plan(variant.options).settings
+    settings = checkpoint.plan(literal(variant.options)).settings
     for condition in study.arms:
         try:
-            _require_a_prompt(checkpoint, variant.options.under(condition), prompts)
+            options = variant.options.under(condition)
+            if names_used(options):
+                _require_a_filling(checkpoint, options, prompts)
+            else:
+                _require_a_prompt(checkpoint, literal(options), prompts)
         except AbsentError as error:
             raise PadtoneError(
                 f"No prompt suits the condition {condition.label!r} on {variant.label}: {error}"
@@ -139,6 +163,29 @@ def _check_variant(study: Study, variant: Variant, prompts: Sequence[Prompt]) ->
         except PadtoneError as error:
             raise PadtoneError(f"In the condition {condition.label!r} on {variant.label}: {error}") from None
     return settings
+
+
+def _require_a_filling(checkpoint: Checkpoint, template: Options, prompts: Sequence[Prompt]) -> None:
+    """Every prompt's spans must be readable, and some prompt must have what they name."""
+    absence: AbsentError | None = EmptyFieldError("each has an empty field.")
+    # Spans that have every field within quotes can be read with any values, and a sweep has thousands of such.
+    may_be_unreadable = any(has_bare_field(part.span or "") for part in template.interventions)
+    for options in _where_filled(lambda one: options_for(template, one), prompts):
+        try:
+            quoted = [phrase for part in options.interventions for phrase in phrases(part.span or "")]
+            if absence and all(phrase.places_in(options.prompt) for phrase in quoted):
+                require_spans(options, checkpoint.plan(options).tokens)
+                absence = None
+            elif absence:
+                absence = AbsentError("its quoted words are not in the prompt.")
+        except AbsentError as error:
+            absence = error
+        except PadtoneError as error:
+            raise PadtoneError(f"For {options.prompt!r:.80}: {error}") from None
+        if not (absence or may_be_unreadable):
+            break
+    if absence:
+        raise absence
 
 
 def _require_a_prompt(checkpoint: Checkpoint, options: Options, prompts: Sequence[Prompt]) -> None:
@@ -200,8 +247,8 @@ def _file_notes(study: Study) -> Iterator[str]:
 def _notes(study: Study, variant: Variant, prompt: Prompt) -> Iterator[str]:
     """As for a single image of the first prompt."""
     for condition in study.arms[:MAX_CONDITIONS]:
-        options = variant.options.under(condition).model_copy(update={"prompt": prompt.prompt})
         with suppress(PadtoneError):
+            options = options_for(variant.options.under(condition), prompt)
             plan = open_checkpoint(options.model).plan(options)
             yield from settings_notes(options, plan.settings) + span_notes(options, plan.patch, plan.tokens)
 

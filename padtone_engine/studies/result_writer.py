@@ -6,10 +6,10 @@ from functools import lru_cache
 
 from PIL.Image import Image
 
-from padtone_engine.core.errors import PadtoneError
 from padtone_engine.measures.scorer import Features, Scorer
 from padtone_engine.statistics.report import RunningSummary
 from padtone_engine.statistics.scores import cosine, pixel_distance
+from padtone_engine.studies.measuring import Measuring
 from padtone_engine.studies.worker import Outcome
 from padtone_engine.workspace.ledger import Ledger, Unscored
 from padtone_engine.workspace.store import text_key
@@ -20,13 +20,13 @@ _MAX_SUMMARY_SHARE = 0.1  # of the time
 
 
 class ResultWriter:
-    def __init__(self, ledger: Ledger, place: int, scorer: Callable[[], Scorer]) -> None:
+    def __init__(self, ledger: Ledger, place: int, scorer: Callable[[], Scorer], measuring: Measuring) -> None:
         """`scorer` is asked only for features that the workspace lacks."""
         self._ledger, self._variant, self._scorer = ledger, ledger.record.variants[place], scorer
         self._summary = RunningSummary(ledger, place) if ledger.record.kind != "sweep" else None
         self._stored_image = lru_cache(2)(ledger.workspace.image)
         self._next_summary = 0.0
-        self.delivered = 0
+        self.measuring, self.delivered = measuring, 0
 
     def deliver(self, outcomes: list[Outcome], features: Features) -> None:
         """Images, then items, then scores: after a kill at any point, what is there is whole."""
@@ -39,8 +39,13 @@ class ResultWriter:
             )
         self._ledger.add(one.item for one in outcomes)
         fresh = {result.request.key: result.image for result in results if result.request.key in stored}
-        self.score(fresh, {one.item.prompt for one in outcomes})
+        prompts = {one.item.prompt for one in outcomes}
+        self.score(fresh, prompts)
+        self.measuring.keep_up(fresh, prompts)
         self.delivered += len(outcomes)
+        self.summarise_if_due()
+
+    def summarise_if_due(self) -> None:
         if time.monotonic() >= self._next_summary:
             self.summarise()
 
@@ -74,10 +79,8 @@ class ResultWriter:
         clip = known.get(sources.clip.id, {})
         if any(len(known[name]) < len(wanted[name]) for name in known):
             scorer = self._scorer()
-            if not {scorer.sources.clip.id, scorer.sources.kid.id} >= known.keys():
-                raise PadtoneError(
-                    " ".join(scorer.sources.problems) or "The scorer has changed since the study started."
-                )
+            for name in known:
+                scorer.extractor(name)  # it must still be the study's
             clip = scorer.stored(workspace, images, texts)
         self._ledger.add_scores(
             self._variant,

@@ -6,17 +6,21 @@ from itertools import islice, product
 from pathlib import Path
 
 from padtone_engine.core.conditions import Condition
+from padtone_engine.core.fields import EmptyFieldError, filled, literal
+from padtone_engine.core.measures import Measure
+from padtone_engine.core.options import Options
 from padtone_engine.core.request import METHOD_VERSION, Settings, Weights
 from padtone_engine.core.result import OnProgress, Phase, Progress, ignore
-from padtone_engine.core.scorers import ScorerChoice, choose_scorers
+from padtone_engine.core.scorers import ScorerChoice, Source, Sources, choose_judge, choose_scorers
 from padtone_engine.core.settings import MAX_SEED
 from padtone_engine.generation.batching import task_size
-from padtone_engine.planning.study import Kind, Study, Variant, derived_seed
+from padtone_engine.planning.study import Kind, Study, Variant
 from padtone_engine.planning.study_files import with_paths_from
 from padtone_engine.prompts.files import Prompt
 from padtone_engine.prompts.sets import prompts_to_average, usual_prompts
 from padtone_engine.sites.plugins import find_edit
 from padtone_engine.statistics.report import Report, read_report
+from padtone_engine.studies.measuring import Measuring, check_measures, instrument_of
 from padtone_engine.studies.pool import WorkerPool
 from padtone_engine.studies.preview import check_study
 from padtone_engine.studies.result_writer import ResultWriter
@@ -39,8 +43,11 @@ class StudyRun:
         self._prompts = study.read_prompts()
         self._means = {one.mean_of: prompts_to_average(one.mean_of) for one in study.arms if one.mean_of}
         edits = (find_edit(one.edit) for one in study.arms)
-        self._edits = {edit.code.name: (edit.plugin, edit.code) for edit in edits if edit and edit.plugin}
+        self._edits = {edit.code.name: (edit.plugin, edit.code) for edit in edits if edit}
         self._settings = check_study(study, self._prompts)
+        self._judges = check_measures(study, self._prompts)
+        # A map of one prompt shows the grid's own seeds.
+        self._counts_seeds = kind == "sweep" and len(self._prompts) == 1 and isinstance(study.seed, int)
         self.ledger: Ledger | None = None
         self._writer: ResultWriter | None = None
         self._place = 0
@@ -60,6 +67,7 @@ class StudyRun:
             weights, sources = self._pool.describe(variant.options, self._scorers(variant.options.model), on_progress)
             for problem in sources.problems:
                 on_progress(Progress(f"{problem} The images are made without it.", is_warning=True))
+            instruments = [self._instrument(measure, variant, sources, on_progress) for measure in study.measures]
             arms = arm_ids(
                 self._workspace, [self._identity(variant, weights, settings, arm.condition) for arm in study.arms]
             )
@@ -72,9 +80,10 @@ class StudyRun:
                     sources=sources,
                     arms=arms,
                     edits=tuple(code for _, code in self._edits.values()),
+                    instruments=tuple(instruments),
                 )
             )
-        source = study.prompts or usual_prompts(study.model[0])
+        source = study.prompt_source
         record = StudyRecord(
             kind=self._kind,
             study=study.model_copy(update={"prompts": None}),
@@ -84,13 +93,20 @@ class StudyRun:
         )
         return Ledger.begin(self._workspace, record, self._prompts)
 
+    def _instrument(self, measure: Measure, variant: Variant, sources: Sources, on_progress: OnProgress) -> Source:
+        judge = self._judges[choose_judge(variant.options.model, measure.judge)] if measure.question else None
+        return instrument_of(measure, judge, sources.clip, self._pool, self._study.device, on_progress)
+
     def _run_variant(self, ledger: Ledger, on_progress: OnProgress) -> None:
         variant, variants = ledger.record.variants[self._place], len(ledger.record.variants)
         scorers = self._scorers(variant.options.model)
         if self._writer is None:
             ledger.mark_lost(self._lost(ledger.keys(variant), on_progress))
         self._writer = writer = self._writer or ResultWriter(
-            ledger, self._place, lambda: self._pool.worker.scorer(scorers, self._study.device)
+            ledger,
+            self._place,
+            lambda: self._pool.scorer(scorers, self._study.device),
+            Measuring(ledger, self._place, self._pool),
         )
         writer.score({}, tick=lambda done: on_progress(Progress("Scoring stored images", done)))
         settled, writer.delivered = ledger.settled(variant), 0
@@ -100,9 +116,14 @@ class StudyRun:
             done = (self._place + min((len(settled) + writer.delivered) / planned, 1)) / variants
             on_progress(Progress.generating(done) if progress.phase is Phase.GENERATING else progress)
 
+        def report_measuring(progress: Progress) -> None:
+            writer.summarise_if_due()
+            on_progress(progress)
+
         if len(settled) < planned:
             writer.summarise()
             self._pool.work(self._tasks(ledger, variant, settled), self._workspace, writer.deliver, report)
+        writer.measuring.finish(report_measuring)
         if writer.delivered or (ledger.summary(self._place) or ("",))[0] != ledger.stamp(variant):
             writer.summarise()
 
@@ -122,27 +143,28 @@ class StudyRun:
         plan = product(range(self._study.seeds), ledger.prompts().items(), conditions)
         while chunk := list(islice(plan, size)):
             jobs = [
-                Job(
-                    arm,
-                    number,
-                    replicate,
-                    conditions[arm].model_copy(update={"prompt": prompt.prompt, "seed": self._seed(prompt, replicate)}),
-                    self._means.get(conditions[arm].mean_of or ""),
-                    self._edits.get(conditions[arm].edit or ""),
-                )
+                self._job(arm, number, replicate, conditions[arm], prompt)
                 for replicate, (number, prompt), arm in chunk
                 if (arm, number, replicate) not in settled
             ]
             if jobs:
                 yield Task(jobs, variant.weights, self._scorers(variant.options.model), len(conditions) > size)
 
+    def _job(self, arm: int, number: int, replicate: int, template: Options, prompt: Prompt) -> Job:
+        options, seed, absence = template, 0, None
+        try:
+            seed = self._seed(prompt, replicate)
+            options = filled(template, prompt.values)
+        except EmptyFieldError as error:
+            absence = str(error)
+        options = options.model_copy(update={"prompt": prompt.prompt, "seed": seed})
+        averaged, edit = self._means.get(options.mean_of or ""), self._edits.get(options.edit or "")
+        return Job(arm, number, replicate, options, averaged, edit, absence)
+
     def _seed(self, prompt: Prompt, replicate: int) -> int:
-        base = self._study.seed
-        return (
-            (base + replicate) % (MAX_SEED + 1)
-            if self._kind == "sweep"
-            else derived_seed(base, prompt.prompt, replicate)
-        )
+        if self._counts_seeds:
+            return (int(self._study.seed) + replicate) % (MAX_SEED + 1)
+        return self._study.seed_of(prompt, replicate)
 
     def _scorers(self, model: str) -> ScorerChoice:
         return choose_scorers(model, self._study.scorer, self._study.kid_features)
@@ -153,9 +175,12 @@ class StudyRun:
             read = self._means.get(condition.mean_of or "") or prompts_to_average(usual_prompts(variant.options.model))
             condition = condition.model_copy(update={"mean_of": read[1]})
         edit = [self._edits[condition.edit][1]] if condition.edit else []
-        parts = [part.model_dump(mode="json", exclude_none=True) for part in (weights, settings, condition, *edit)]
+        decisive = weights, settings, literal(condition), *edit
+        parts: list[object] = [part.model_dump(mode="json", exclude_none=True) for part in decisive]
+        if self._study.fields_of(condition):  # "{colour}" as a template is not "{colour}" as text
+            parts += [self._study.negative, condition.model_dump(mode="json", exclude_none=True)]
         return json.dumps(
-            [METHOD_VERSION, self._study.seed, self._kind == "sweep", self._study.length == "prompt", parts],
+            [METHOD_VERSION, self._study.seed, self._counts_seeds, self._study.length == "prompt", parts],
             sort_keys=True,
         )
 

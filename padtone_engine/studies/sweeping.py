@@ -9,8 +9,8 @@ from padtone_engine.core.result import OnProgress, ignore
 from padtone_engine.planning.sweep import Sweep, SweepPlan
 from padtone_engine.statistics.effects import CausalMap, read_map
 from padtone_engine.studies.pool import WorkerPool
-from padtone_engine.studies.preview import plan_for
 from padtone_engine.studies.runner import StudyRun
+from padtone_engine.studies.sweep_plans import plan_for
 from padtone_engine.workspace.store import Workspace
 
 
@@ -21,7 +21,7 @@ def sweep(
     on_progress: OnProgress = ignore,
     **design: Any,
 ) -> CausalMap:
-    """`design` takes `tokens`, `width`, `cumulative`, `seeds` and `scorer`, as `padtone sweep` does."""
+    """`design` takes the other options of `padtone sweep`, such as `tokens`, `seeds`, `prompts` and `measures`."""
     return run_sweep(plan_for(Sweep.asked_for(options, over, **design)), Workspace(workspace), on_progress)
 
 

@@ -33,7 +33,8 @@ class Job(NamedTuple):
     replicate: int
     options: Options
     averaged: Averaged | None  # as the study read them when it began
-    edit: tuple[Path, EditCode] | None  # the plug-in, and what its edit was then
+    edit: tuple[Path | None, EditCode] | None  # the plug-in, and what its edit was then
+    absence: str | None = None  # why the prompt is left out: it has an empty field
 
     def failed(self, reason: str) -> "Outcome":
         return Outcome(Item(self.arm, self.prompt, self.replicate, self.options.seed, "failed", reason=reason))
@@ -69,9 +70,8 @@ class Worker:
 
     def scorer(self, choice: ScorerChoice, device_name: str | None, on_progress: OnProgress = ignore) -> Scorer:
         if self._scorer is None or not self._holds(choice):
-            self._scorer, device = None, choose_device(device_name)
-            has_room = (gpu_room(device) or 0) >= _SCORER_ROOM
-            self._scorer = Scorer(choice, device if has_room else torch.device("cpu"), on_progress)
+            self._scorer = None
+            self._scorer = Scorer(choice, spare_device(device_name), on_progress)
         return self._scorer
 
     def _holds(self, choice: ScorerChoice) -> bool:
@@ -86,6 +86,8 @@ class Worker:
         for job in task.jobs:
             edit = edit_as_it_was(*job.edit) if job.edit else None
             try:
+                if job.absence:
+                    raise AbsentError(job.absence)
                 image = ImageJob.with_model(spec, job.options, job.averaged, edit)
                 require_spans(job.options, image.plan.tokens)
             except PadtoneError as error:
@@ -98,6 +100,12 @@ class Worker:
         images = [image for _, image in todo]
         generated = generate_images(images, self.models, on_progress, remembers=task.remembers)
         return outcomes + [_outcome(job, outcome) for (job, _), outcome in zip(todo, generated, strict=True)]
+
+
+def spare_device(name: str | None) -> torch.device:
+    """For a network that runs beside the model."""
+    device = choose_device(name)
+    return device if (gpu_room(device) or 0) >= _SCORER_ROOM else torch.device("cpu")
 
 
 def _outcome(job: Job, outcome: Result | PadtoneError) -> Outcome:

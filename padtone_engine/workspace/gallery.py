@@ -2,14 +2,17 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from padtone_engine.core.fields import EmptyFieldError, filled
 from padtone_engine.core.options import Options
-from padtone_engine.workspace.ledger import ITEMS, Ledger, State
+from padtone_engine.prompts.files import Prompt
+from padtone_engine.workspace.ledger import ITEMS, Ledger, State, stored_prompt
 
 Ordering = Literal["order", "clip_text", "clip_image", "pixels"]
 _JOINS = """JOIN prompts ON prompts.id = items.prompt
@@ -68,18 +71,26 @@ def read_tiles(ledger: Ledger, place: int, items: Sequence[int]) -> dict[int, Ti
     conditions = dict(zip(variant.arms[::-1], ledger.record.study.arms[::-1], strict=True))
     with ledger.workspace.index() as index:
         rows = index.execute(
-            f"""SELECT items.id, items.arm, text, items.seed, items.key, full.key, items.reason, thumbnail,
-                    own.clip_text, own.clip_text - other.clip_text, own.clip_image, own.pixels
+            f"""SELECT items.id, items.arm, text, category, fields, items.seed, items.key, full.key, items.reason,
+                    thumbnail, own.clip_text, own.clip_text - other.clip_text, own.clip_image, own.pixels
                 FROM items {_JOINS} LEFT JOIN results ON results.key = items.key
+                JOIN study_prompts ON study = :study AND study_prompts.prompt = items.prompt
                 WHERE items.id IN (SELECT value FROM json_each(:items))""",
             ledger.scope(variant) | {"items": json.dumps(list(items))},
         ).fetchall()
     return {
         item: Tile(
-            variant.options.under(conditions[arm]).model_copy(update={"prompt": text, "seed": seed}),
+            _options(variant.options.under(conditions[arm]), stored_prompt(text, category, fields), seed),
             conditions[arm].label,
             *rest,
         )
-        for item, arm, text, seed, *rest in rows
+        for item, arm, text, category, fields, seed, *rest in rows
         if arm in conditions
     }
+
+
+def _options(template: Options, prompt: Prompt, seed: int) -> Options:
+    """An image that was skipped for an empty field keeps its template."""
+    with suppress(EmptyFieldError):
+        template = filled(template, prompt.values)
+    return template.model_copy(update={"prompt": prompt.prompt, "seed": seed})

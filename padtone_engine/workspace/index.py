@@ -1,12 +1,13 @@
 """The workspace's SQLite index: its format, and the steps from older formats to it."""
 
 import hashlib
+import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
@@ -77,6 +78,21 @@ _STEPS = (
     DELETE FROM scores WHERE item IN (SELECT id FROM items WHERE state != 'done');
     DELETE FROM summaries
     """,
+    """
+    CREATE TABLE prompts_with_fields (
+        id INTEGER PRIMARY KEY, text TEXT NOT NULL, fields TEXT NOT NULL DEFAULT '{}', UNIQUE (text, fields)
+    );
+    INSERT INTO prompts_with_fields (id, text) SELECT id, text FROM prompts;
+    DROP TABLE prompts;
+    ALTER TABLE prompts_with_fields RENAME TO prompts;
+    CREATE TABLE measurements (
+        key TEXT NOT NULL, asked TEXT NOT NULL, reference TEXT NOT NULL, value REAL, note TEXT,
+        PRIMARY KEY (key, asked, reference)
+    ) WITHOUT ROWID;
+    CREATE INDEX measurements_by_reference ON measurements (reference);
+    UPDATE studies SET record = with_doubled_braces(record);
+    DELETE FROM summaries
+    """,
 )
 FORMAT_VERSION = len(_STEPS)
 
@@ -102,6 +118,7 @@ def bring_up_to_date(folder: Path) -> None:
         if _version(index, folder) < FORMAT_VERSION:
             index.create_function("digest", 1, digest)
             index.create_function("was_misread", 2, cache(was_misread))
+            index.create_function("with_doubled_braces", 1, _with_doubled_braces)
             index.execute("BEGIN IMMEDIATE")
             for step in _STEPS[_version(index, folder) :]:
                 for statement in step.split(";"):
@@ -115,6 +132,19 @@ def parsed(kind: type[_Record], text: str) -> _Record:
         return kind.model_validate_json(text)
     except (ValueError, PadtoneError) as error:
         raise PadtoneError(f"A row of the workspace's {INDEX_NAME} is damaged. {_AFTER_DAMAGE}") from error
+
+
+def _with_doubled_braces(record: str) -> str:
+    """Before format 4, a brace in a study's spans, swaps and negative prompt was only a brace."""
+
+    def doubled(table: dict[str, Any]) -> dict[str, Any]:
+        own = () if "width" in table else ("keep", "replace", "swap", "negative")  # resolved settings are no templates
+        return table | {key: table[key].replace("{", "{{").replace("}", "}}") for key in own if table.get(key)}
+
+    try:
+        return json.dumps(json.loads(record, object_hook=doubled))
+    except (ValueError, AttributeError):
+        return record  # the damage is named when this study is read
 
 
 def _require_whole(index: sqlite3.Connection, folder: Path) -> None:

@@ -2,6 +2,7 @@
 
 An arm is one condition on one state of one model. Items belong to arms and not to studies, so a study that grows,
 or another that overlaps it, finds what is done, and results of different weights or settings cannot mix.
+A prompt's row is its text with its fields, so an arm and a row decide an image even where the condition is a template.
 """
 
 import json
@@ -11,9 +12,10 @@ from typing import Literal, NamedTuple
 
 from padtone_engine.core.errors import PadtoneError
 from padtone_engine.core.frozen import Frozen
+from padtone_engine.core.measures import Measure
 from padtone_engine.core.options import Options
 from padtone_engine.core.request import EditCode, Settings, Weights
-from padtone_engine.core.scorers import Sources
+from padtone_engine.core.scorers import Source, Sources
 from padtone_engine.planning.study import Kind, Study
 from padtone_engine.prompts.files import Prompt
 from padtone_engine.workspace.index import digest, parsed
@@ -28,6 +30,16 @@ _PAIRED = f"""{ITEMS} CROSS JOIN items AS full ON full.arm = :full AND full.prom
 _SCORED = f"""{_PAIRED} CROSS JOIN scores AS own ON own.item = items.id AND own.scorer = :scorer
     CROSS JOIN scores AS other ON other.item = full.id AND other.scorer = :scorer"""
 
+_AMONG_PROMPTS = "items.prompt IN (SELECT value FROM json_each(:prompts))"
+# An arm that uses no field makes the same images for every row of one text.
+_ADOPT = """INSERT OR IGNORE INTO items (arm, prompt, replicate, seed, state, key)
+    SELECT arm, own.id, replicate, seed, state, items.key
+    FROM (SELECT text, min(id) AS id FROM prompts GROUP BY text HAVING count(*) > 1) AS first
+    CROSS JOIN prompts AS own ON own.text = first.text AND own.id != first.id
+    CROSS JOIN study_prompts ON study = :study AND study_prompts.prompt = own.id
+    CROSS JOIN json_each(:arms) AS chosen CROSS JOIN items ON arm = chosen.value AND items.prompt = first.id
+    WHERE state = 'done'"""
+
 
 class VariantRecord(Frozen):
     label: str
@@ -37,6 +49,7 @@ class VariantRecord(Frozen):
     sources: Sources
     arms: tuple[int, ...]  # in the order of the study's, so the full run is first
     edits: tuple[EditCode, ...] = ()  # those that its conditions name
+    instruments: tuple[Source, ...] = ()  # what takes each of the study's measures
 
 
 class StudyRecord(Frozen):
@@ -49,6 +62,11 @@ class StudyRecord(Frozen):
     @property
     def images(self) -> int:
         return self.study.images(self.prompts)
+
+    @property
+    def arms_without_fields(self) -> list[int]:
+        plain = [place for place, arm in enumerate(self.study.arms) if not self.study.fields_of(arm)]
+        return [variant.arms[place] for variant in self.variants for place in plain]
 
 
 class Item(NamedTuple):
@@ -67,6 +85,19 @@ class Unscored(NamedTuple):
     prompt: str
     key: str
     full_key: str
+
+
+class StudyImage(NamedTuple):
+    item: int
+    arm: int
+    prompt: int
+    replicate: int
+    seed: int
+    key: str
+    full_key: str
+    clip_text: float | None
+    clip_image: float | None
+    pixels: float | None
 
 
 class Scored(NamedTuple):
@@ -88,6 +119,15 @@ def study_names(workspace: Workspace, kinds: Sequence[Kind] = ("study",)) -> lis
     with workspace.index() as index:
         rows = index.execute("SELECT name, json_extract(record, '$.kind') FROM studies ORDER BY started").fetchall()
     return [name for name, kind in rows if kind in kinds]
+
+
+def chosen_ledgers(workspace: Workspace, name: str | None) -> list["Ledger"]:
+    """The study of this name, or all studies. Audits count if one is named or there is nothing else."""
+    names = study_names(workspace, ("study", "audit") if name else ("study",)) or study_names(workspace, ("audit",))
+    if not names or name not in (None, *names):
+        wanted = f"study {name!r}" if name else "study"
+        raise PadtoneError(f"{workspace.folder} has no {wanted}. It has: {', '.join(map(repr, names)) or 'none'}.")
+    return [Ledger(workspace, one) for one in ([name] if name else names)]
 
 
 def arm_ids(workspace: Workspace, identities: Sequence[str]) -> tuple[int, ...]:
@@ -124,12 +164,16 @@ class Ledger:
                    DO UPDATE SET record = excluded.record, started = excluded.started RETURNING id""",
                 (name, record.model_dump_json(exclude_defaults=True), time.time()),
             ).fetchone()
-            index.executemany("INSERT OR IGNORE INTO prompts (text) VALUES (?)", [(one.prompt,) for one in prompts])
+            # The category is no part of a row unless it can change the row's images.
+            with_category = "category" in record.study.image_fields
+            rows = [(one.prompt, _fields_text(one, with_category=with_category)) for one in prompts]
+            index.executemany("INSERT OR IGNORE INTO prompts (text, fields) VALUES (?, ?)", rows)
             index.execute("DELETE FROM study_prompts WHERE study = ?", (study,))
             index.executemany(
-                "INSERT INTO study_prompts SELECT ?, id, ?, ? FROM prompts WHERE text = ?",
-                [(study, one.category, position, one.prompt) for position, one in enumerate(prompts)],
+                "INSERT OR IGNORE INTO study_prompts SELECT ?, id, ?, ? FROM prompts WHERE text = ? AND fields = ?",
+                [(study, one.category, position, *rows[position]) for position, one in enumerate(prompts)],
             )
+            index.execute(_ADOPT, {"study": study, "arms": json.dumps(record.arms_without_fields)})
         return cls(workspace, name)
 
     def require_current(self) -> None:
@@ -152,16 +196,20 @@ class Ledger:
         with self.workspace.index() as index:
             rows = index.execute(
                 (
-                    "SELECT id, text, category FROM study_prompts JOIN prompts ON id = prompt WHERE study = ? "
-                    "ORDER BY position"
+                    "SELECT id, text, category, fields FROM study_prompts JOIN prompts ON id = prompt "
+                    "WHERE study = ? ORDER BY position"
                 ),
                 (self.id,),
             ).fetchall()
-        return {number: Prompt(prompt=text, category=category) for number, text, category in rows}
+        return {number: stored_prompt(text, category, fields) for number, text, category, fields in rows}
+
+    def measures(self, variant: VariantRecord) -> tuple[tuple[Measure, Source], ...]:
+        """Each with its judge, scorer, network or function."""
+        return tuple(zip(self.record.study.measures, variant.instruments, strict=True))
 
     def definition(self) -> Study:
         """The study as it ran, with its prompts written out, so that it can go on without their file."""
-        prompts = tuple(one if one.category else one.prompt for one in self.prompts().values())
+        prompts = tuple(one if one.category or one.fields else one.prompt for one in self.prompts().values())
         return self.record.study.model_copy(
             update={"name": self.name, "prompts": prompts, "column": None, "first": None}
         )
@@ -205,7 +253,7 @@ class Ledger:
 
     def unscored(self, variant: VariantRecord, prompts: Iterable[int] | None = None) -> list[Unscored]:
         """Images that have their full run and no scores yet, that run before its pairs."""
-        only = "" if prompts is None else "AND items.prompt IN (SELECT value FROM json_each(:prompts))"
+        only = "" if prompts is None else f"AND {_AMONG_PROMPTS}"
         with self.workspace.index() as index:
             rows = index.execute(
                 f"""SELECT items.id, items.arm, text, items.key, full.key
@@ -215,6 +263,19 @@ class Ledger:
                 self.scope(variant) | {"prompts": json.dumps(list(prompts or ()))},
             )
             return [Unscored(*row) for row in rows]
+
+    def images(self, variant: VariantRecord, prompts: Iterable[int] | None = None) -> list[StudyImage]:
+        """Those that have their full run, scored or not, in the order in which they are made."""
+        with self.workspace.index() as index:
+            rows = index.execute(
+                f"""SELECT items.id, items.arm, items.prompt, items.replicate, items.seed, items.key, full.key,
+                        clip_text, clip_image, pixels
+                    FROM {_PAIRED} LEFT JOIN scores ON item = items.id AND scorer = :scorer
+                    WHERE {"1" if prompts is None else _AMONG_PROMPTS}
+                    ORDER BY items.replicate, position, chosen.key""",
+                self.scope(variant) | {"prompts": json.dumps(list(prompts or ()))},
+            )
+            return [StudyImage(*row) for row in rows]
 
     def add_scores(self, variant: VariantRecord, rows: Iterable[tuple[int, float | None, float | None, float]]) -> None:
         with self.workspace.index() as index:
@@ -242,6 +303,7 @@ class Ledger:
 
     def stamp(self, variant: VariantRecord) -> str:
         """Changes with anything that a summary of the variant depends on."""
+        study = self.record.study
         with self.workspace.index() as index:
             counts = index.execute(
                 f"""SELECT count(*), total(items.id * (state = 'done')), count(scores.id), total(scores.id),
@@ -249,7 +311,11 @@ class Ledger:
                     FROM {ITEMS} LEFT JOIN scores ON item = items.id AND scorer = :scorer""",
                 self.scope(variant),
             ).fetchone()
-        return digest(repr((counts, variant, self.name, self.record.study.arms, self.record.study.seeds)))
+            if study.measures:
+                query = f"""SELECT count(*), count(own.value), total(length(note))
+                    FROM {ITEMS} CROSS JOIN measurements AS own ON own.key = items.key"""
+                counts += index.execute(query, self.scope(variant)).fetchone()
+        return digest(repr((counts, variant, self.name, study.arms, study.seeds, study.measures)))
 
     def summary(self, place: int) -> tuple[str, str] | None:
         """The stamp and text of the variant's stored summary."""
@@ -271,9 +337,19 @@ class Ledger:
             return False
         if record.kind == "audit":  # it starts small again, and grows to what it was
             return self.record.variants[0].arms[0] in new and self.record.prompt_set == record.prompt_set
-        texts = {one.prompt for one in prompts}
+        # A field that decided images or values must still have its value.
+        used = ["prompt", *self.record.study.used_fields]
+        rows = {tuple(map(one.values.get, used)) for one in prompts}
         return (
             own <= new
             and self.record.study.seeds <= record.study.seeds
-            and all(one.prompt in texts for one in self.prompts().values())
+            and all(tuple(map(one.values.get, used)) in rows for one in self.prompts().values())
         )
+
+
+def stored_prompt(text: str, category: str | None, fields: str) -> Prompt:
+    return Prompt.model_validate(json.loads(fields) | {"prompt": text, "category": category})
+
+
+def _fields_text(prompt: Prompt, *, with_category: bool) -> str:
+    return json.dumps(prompt.fields | ({"category": prompt.category} if with_category else {}), ensure_ascii=False)

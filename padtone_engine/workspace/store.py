@@ -61,7 +61,12 @@ class Workspace:
         return transaction(self.folder)
 
     def image_path(self, key: str) -> Path:
-        return self.folder / "images" / key[:2] / f"{key}.png"
+        return self.folder / self.image_name(key)
+
+    @staticmethod
+    def image_name(key: str) -> str:
+        """Its path within the workspace."""
+        return f"images/{key[:2]}/{key}.png"
 
     def attention_path(self, key: str) -> Path:
         return self.folder / "attention" / key[:2] / f"{key}.npz"
@@ -197,6 +202,7 @@ def _note_remade(index: sqlite3.Connection, key: str, *, is_same: bool) -> None:
     index.execute("UPDATE items SET state = 'done', reason = NULL WHERE key = ?", (key,))
     if not is_same:
         index.execute("DELETE FROM features WHERE key = ?", (key,))
+        index.execute("DELETE FROM measurements WHERE key = :key OR reference = :key", {"key": key})
         index.execute(
             """DELETE FROM scores WHERE item IN (
                    SELECT id FROM items WHERE key = :key

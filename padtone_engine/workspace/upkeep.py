@@ -71,6 +71,8 @@ def _delete_unused(workspace: Workspace, keys: list[str]) -> None:
             (json.dumps(keys),),
         ).fetchall()
         index.executemany("DELETE FROM features WHERE key = ?", gone)
+        for column in ("key", "reference"):
+            index.executemany(f"DELETE FROM measurements WHERE {column} = ?", gone)
         index.execute("DELETE FROM token_sets WHERE digest NOT IN (SELECT tokens FROM results)")
     for (key,) in gone:
         for path in (workspace.image_path(key), workspace.attention_path(key)):

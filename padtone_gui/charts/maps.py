@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pyqtgraph
 from PySide6.QtCore import QRectF, Qt, Signal
-from PySide6.QtGui import QColor, QFont, QPainter, QPaintEvent
-from PySide6.QtWidgets import QVBoxLayout, QWidget
+from PySide6.QtGui import QBrush, QColor, QFont, QPainter, QPainterPath, QPaintEvent, QPen
+from PySide6.QtWidgets import QGraphicsPathItem, QVBoxLayout, QWidget
 
-from padtone_engine.export.charts import OVERLAY_OPACITY, Chart, Maps
+from padtone_engine.export.charts import HATCH_COLOUR, OVERLAY_OPACITY, Chart, Maps, Panel
 from padtone_gui.charts.canvas import Canvas
 from padtone_gui.charts.fitting import fitted
 from padtone_gui.common.theme import DIVERGING, VIRIDIS, theme_of
@@ -29,6 +29,7 @@ class MapsCanvas(Canvas):
         self._items: list[tuple[Any, Any, Any]] = []  # picture, map and name
         self._pictures: dict[int, object] = {}
         self._laid_out: object = None
+        self._hatching: QGraphicsPathItem | None = None
         self.frames: list[QRectF] = []
 
     def draw(self) -> None:
@@ -48,6 +49,7 @@ class MapsCanvas(Canvas):
             self._lay_out(chart, _NAME_PIXELS if has_names else 0)
         font = QFont(self.font())
         font.setPointSizeF(0.85 * font.pointSizeF())
+        self._hatch(chart)
         names = fitted(tuple(panel.name for panel in chart.panels), font, self._panel_pixels) if has_names else []
         for index, (picture, values, name) in enumerate(self._items):
             panel = chart.panels[index] if index < len(chart.panels) else None
@@ -81,17 +83,30 @@ class MapsCanvas(Canvas):
         for index, (frame, panel) in enumerate(zip(self.frames, chart.panels, strict=True)):
             row, column = math.floor(y - frame.top()), math.floor(x - frame.left())
             if 0 <= row < frame.height() and 0 <= column < frame.width():
-                value = panel.values[row, column]
                 axes = ((chart.x_label, chart.x_ticks, column), (chart.y_label, chart.y_ticks, row))
                 place = (
                     ", ".join(f"{name} {ticks[at]}" for name, ticks, at in axes if ticks) or f"patch {column}, {row}"
                 )
-                reading = f"no value at {place}" if np.isnan(value) else f"{value:.3g} at {place}"
+                reading = f"{_described(panel, row, column)} at {place}"
                 self.read_out.emit(f"{reading}, {panel.name}" if panel.name else reading)
                 if clicked:
                     self.cell_clicked.emit(index, row, column)
                 return
         self.read_out.emit("")
+
+    def _hatch(self, chart: Maps) -> None:
+        cells = QPainterPath()
+        for frame, panel in zip(self.frames, chart.panels, strict=True):
+            for row, column in () if panel.unclear is None else np.argwhere(panel.unclear).tolist():
+                cells.addRect(frame.left() + column, frame.top() + row, 1, 1)
+        if self._hatching is None and not cells.isEmpty():
+            self._hatching = QGraphicsPathItem()
+            self._hatching.setPen(QPen(Qt.PenStyle.NoPen))
+            self._hatching.setBrush(QBrush(QColor(HATCH_COLOUR), Qt.BrushStyle.BDiagPattern))
+            self._hatching.setZValue(1)
+            self.plot.addItem(self._hatching, ignoreBounds=True)
+        if self._hatching:
+            self._hatching.setPath(cells)
 
     def _lay_out(self, chart: Maps, name_pixels: int) -> None:
         count, (height, width), is_heat = len(chart.panels), chart.panels[0].values.shape, bool(chart.x_ticks)
@@ -135,6 +150,15 @@ class MapsCanvas(Canvas):
     def _ticks(self, labels: Sequence[str], every: int, pixels: int) -> list[tuple[float, str]]:
         texts = fitted(tuple(labels[::every]), self.font(), pixels)
         return [(place * every + 0.5, text) for place, text in enumerate(texts)]
+
+
+def _described(panel: Panel, row: int, column: int) -> str:
+    if np.isnan(value := panel.values[row, column]):
+        return "no value"
+    said = f"{value:.3g}"
+    if panel.low is not None and panel.high is not None and not np.isnan(panel.low[row, column]):
+        said += f" [{panel.low[row, column]:.2g}, {panel.high[row, column]:.2g}]"
+    return f"{said}, unclear," if panel.unclear is not None and panel.unclear[row, column] else said
 
 
 class ColourBar(QWidget):

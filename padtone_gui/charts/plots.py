@@ -1,11 +1,11 @@
-"""Bars, lines and dots."""
+"""Bars, lines, dots and intervals."""
 
 import numpy as np
 import pyqtgraph
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QColor
 
-from padtone_engine.export.charts import Bars, Lines, Plot, Series, colour_of
+from padtone_engine.export.charts import Bars, Intervals, Lines, Plot, Series, colour_of
 from padtone_gui.charts.canvas import Canvas
 from padtone_gui.charts.fitting import fitted
 from padtone_gui.common.theme import DARK, theme_of
@@ -48,6 +48,12 @@ class PlotCanvas(Canvas):
                     plot.addItem(
                         pyqtgraph.FillBetweenItem(*(pyqtgraph.PlotCurveItem(x, end) for end in ends), brush=colour)
                     )
+            elif isinstance(chart, Intervals) and ends:
+                lines = x.repeat(2), np.column_stack(ends).ravel()
+                is_known = ~np.isnan(lines[1])
+                pen = pyqtgraph.mkPen(colour, width=2)
+                plot.addItem(pyqtgraph.PlotCurveItem(*(one[is_known] for one in lines), connect="pairs", pen=pen))
+                plot.addItem(pyqtgraph.ScatterPlotItem(x, y, size=8, pen=None, brush=colour))
             else:
                 colour.setAlpha(190)
                 plot.addItem(pyqtgraph.ScatterPlotItem(x, y, size=5, pen=None, brush=colour))
@@ -62,7 +68,7 @@ class PlotCanvas(Canvas):
         plot.getAxis("left").setStyle(maxTickLevel=1)
         plot.getAxis("bottom").setStyle(maxTickLevel=0)
         plot.enableAutoRange()
-        if ticks and not chart.has_legend:
+        if ticks and (isinstance(chart, Intervals) or not chart.has_legend):
             plot.setXRange(ticks[0][0] - 0.5, ticks[-1][0] + 0.5, padding=0)
 
     def point_at(self, x: float, y: float, *, clicked: bool) -> None:

@@ -22,7 +22,7 @@ class Plugins(QObject):
     def __init__(self, generator: EngineThread[Any], parent: QObject) -> None:
         super().__init__(parent)
         self._client = generator.client
-        self._edits: dict[Path, tuple[str, ...]] = {}
+        self._loaded: dict[Path, PluginLoaded] = {}
         self._requested: set[Path] = set()
         self._jobs: dict[Path, LoadPlugin] = {}
         self.loading: set[Path] = set()
@@ -30,7 +30,11 @@ class Plugins(QObject):
 
     @property
     def edits(self) -> tuple[str, ...]:
-        return tuple(name for names in self._edits.values() for name in names)
+        return tuple(name for loaded in self._loaded.values() for name in loaded.edits)
+
+    @property
+    def measures(self) -> tuple[str, ...]:
+        return tuple(name for loaded in self._loaded.values() for name in loaded.measures)
 
     def load(self, path: Path) -> None:
         path = path.resolve()
@@ -46,7 +50,7 @@ class Plugins(QObject):
             path = self.loading.pop()
             self._client.cancel(path)
             del self._jobs[path]
-            self._edits.pop(path, None)
+            self._loaded.pop(path, None)
             self.changed.emit()
 
     def _on_event(self, event: Event[object]) -> None:
@@ -56,12 +60,14 @@ class Plugins(QObject):
         match event.content:
             case Progress():
                 self.loading.add(path)
-            case PluginLoaded(edits):
-                self._edits[path] = edits
+            case PluginLoaded(edits, measures) as loaded:
+                self._loaded[path] = loaded
                 if path in self._requested:
-                    self.loaded.emit(f"Loaded {path.name} until the window closes. Its edits: {', '.join(edits)}.")
+                    kinds = {"edits": edits, "measures": measures}
+                    held = " ".join(f"Its {kind}: {', '.join(names)}." for kind, names in kinds.items() if names)
+                    self.loaded.emit(f"Loaded {path.name} until the window closes. {held}")
             case Failed(message):
-                if self._edits.pop(path, None):
+                if self._loaded.pop(path, None):
                     message = f"The plug-in {path.name} is no longer loaded. {message}"
                 self.failed.emit(message)
             case Finished():

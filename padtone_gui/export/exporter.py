@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, Signal
 from PySide6.QtWidgets import QWidget
@@ -10,15 +11,20 @@ from PySide6.QtWidgets import QWidget
 from padtone_engine.core.errors import PadtoneError
 from padtone_engine.core.result import Result
 from padtone_engine.export.charts import Chart, Table
+from padtone_engine.export.image_table import IMAGE_TABLE_SUFFIXES
 from padtone_engine.export.tables import TABLE_SUFFIXES
-from padtone_engine.jobs.exporting import SaveImage, SavePart, SaveReport, SaveStudy
+from padtone_engine.jobs.exporting import SaveImage, SaveImageTable, SavePart, SaveReport, SaveStudy
 from padtone_engine.jobs.protocol import SimpleJob
 from padtone_engine.planning.study import Study
+from padtone_engine.statistics.comparisons import Comparison
 from padtone_gui.common.files import ask_save
 from padtone_gui.engine.job_handle import JobHandle
 from padtone_gui.experiment.controller import Controller, Notice
 from padtone_gui.experiment.scoring import Scoring
 from padtone_gui.export.figure import ChartDialog, FigureDialog, GridDialog
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 _NOTHING = Notice("There is nothing to export here yet.")
 
@@ -56,8 +62,14 @@ class Exporter(QObject):
     def study(self, study: Study) -> None:
         self._save("study", [".toml"], partial(SaveStudy, study))
 
-    def report(self, name: str) -> None:
-        self._save("report", [".html"], partial(SaveReport, self._controller.workspace, name))
+    def image_table(self, frame: "DataFrame | None") -> None:
+        if frame is None:
+            self._controller.notify(_NOTHING)
+        else:
+            self._save("images", IMAGE_TABLE_SUFFIXES, partial(SaveImageTable, frame))
+
+    def report(self, name: str, comparison: Comparison | None = None) -> None:
+        self._save("report", [".html"], partial(SaveReport, self._controller.workspace, name, comparison))
 
     def _open(self, dialog: FigureDialog) -> None:
         dialog.saved.connect(self._saved)

@@ -8,14 +8,17 @@ from PySide6.QtWidgets import QCheckBox, QVBoxLayout, QWidget
 
 from padtone_engine.core.errors import PadtoneError
 from padtone_engine.core.levels import DIFFUSION
+from padtone_engine.core.measures import on_one_scale
 from padtone_engine.core.scorers import NONE
+from padtone_engine.export.charts import Maps
 from padtone_engine.export.of_sweep import effect_map, effect_table
 from padtone_engine.jobs.client import Priority
 from padtone_engine.jobs.generating import RunSweep
 from padtone_engine.jobs.reading import EstimateSweep
 from padtone_engine.planning.sweep import Sweep
-from padtone_engine.statistics.effects import CausalMap, Measure
+from padtone_engine.statistics.effects import CausalMap
 from padtone_engine.wording.descriptions import subtitle
+from padtone_engine.workspace.gallery import Filter
 from padtone_gui.charts.maps import MapsView
 from padtone_gui.common.widgets import Line, Picker, button, in_a_row, label, spaced, spinner
 from padtone_gui.engine.job_bar import JobBar
@@ -23,10 +26,16 @@ from padtone_gui.engine.job_handle import JobHandle
 from padtone_gui.experiment.controller import Controller
 from padtone_gui.experiment.scoring import Scoring
 from padtone_gui.export.exporter import Exporter
+from padtone_gui.maps.source import MapSource
+from padtone_gui.maps.strip_overlay import effect_overlay
+from padtone_gui.strip.painting import StripOverlay
+from padtone_gui.studies.gallery import ROW_HEIGHT, Gallery
 
 _AXES = [("tokens",), ("blocks",), ("steps",), ("tokens", "blocks"), ("tokens", "steps"), ("blocks", "steps")]
 _GROUPINGS = {"words": "By word", "single": "By token", "segments": "Pad segments", "window": "Sliding window"}
-_MEASURES = {"clip_image": "CLIP to full", "clip_text": "CLIP score", "pixels": "Pixel distance"}
+_MEASURES = {("clip_image",): "CLIP to full", ("clip_text",): "CLIP score", ("pixels",): "Pixel distance"}
+_USUAL_SEEDS = 3
+_MOST_PANELS = 4
 _EMPTY = (
     "A causal map patches one word, block or step at a time, and shows how far each moves the image from the base run "
     "to the donor run. It takes its direction, level and selection from the panels around it. Press Run."
@@ -35,19 +44,25 @@ _EMPTY = (
 
 class CausalTab(QWidget):
     changed = Signal()
-    opened = Signal(object, str, object)  # options, key, and the full run's key
 
     def __init__(self, controller: Controller, scoring: Scoring, exporter: Exporter) -> None:
         super().__init__()
         self._controller, self._scoring, self._exporter = controller, scoring, exporter
         self.found: CausalMap | None = None
+        self._was_over_prompts = False
         self._started: Sweep | None = None
         self._shown: Sweep | None = None  # the one that `found` answers
         self.over = Picker("Sweep over", options={axes: " × ".join(axes).capitalize() for axes in _AXES}, letters=11)
         self.grouping, self.measure = Picker("Tokens", options=_GROUPINGS), Picker("Measure", options=_MEASURES)
+        self.source, self.simultaneous = MapSource(controller), QCheckBox("Simultaneous")
+        self.simultaneous.setToolTip("Widen the cells' intervals, so that all of them hold together")
+        self.gallery = Gallery(controller)
+        self.gallery.setFixedHeight(ROW_HEIGHT)
+        self.gallery.hide()
+        self._cell: tuple[int, ...] | None = None  # whose images are on show
         self.span_width, self.seeds = (
             spinner("Rows in the window, or pad segments", 1, 512, 5),
-            spinner("Seeds to average over", 1, 64, 3, " seeds"),
+            spinner("Seeds to average over", 1, 64, _USUAL_SEEDS, " seeds"),
         )
         self.cumulative, self.within = QCheckBox("Cumulative"), QCheckBox("Selection only")
         self.cumulative.setToolTip("Each cell also patches all earlier blocks or steps")
@@ -64,17 +79,18 @@ class CausalTab(QWidget):
 
         layout = spaced(QVBoxLayout(self), 5)
         layout.setContentsMargins(0, 6, 0, 0)
-        layout.addLayout(
-            in_a_row(self.over, self.grouping, self.span_width, self.within, self.cumulative, self.seeds, None)
-        )
+        layout.addLayout(in_a_row(self.over, self.grouping, self.span_width, self.within, self.cumulative, None))
         exports = (
             button("Export…", "Save or copy the map", self._export),
             button("Table…", "Save the numbers", self._export_table),
         )
-        layout.addLayout(in_a_row(self.job, self.measure, *exports, stretching=self.job))
+        layout.addLayout(in_a_row(self.source, self.seeds, self.measure, self.simultaneous, None))
+        layout.addLayout(in_a_row(self.job, *exports, stretching=self.job))
         layout.addWidget(self.departures)
         layout.addWidget(self.map, 1)
         layout.addWidget(self.note)
+        layout.addWidget(self.gallery)
+        self.source.changed.connect(self._offer_measures)
         for signal in (
             self.over.picked,
             self.grouping.picked,
@@ -83,6 +99,7 @@ class CausalTab(QWidget):
             self.seeds.valueChanged,
             self.cumulative.toggled,
             self.within.toggled,
+            self.simultaneous.toggled,
             controller.changed,
         ):
             signal.connect(self._refresh)
@@ -91,21 +108,30 @@ class CausalTab(QWidget):
 
     @property
     def is_stale(self) -> bool:
+        if self.found is None or self._shown is None:
+            return False
         try:
-            return self.found is not None and (
-                self._shown != self._sweep() or self._controller.board.has_other_weights(self.found.variant.weights)
-            )
+            wanted = self._sweep()
         except PadtoneError:
             return True
+        is_same = self._shown.model_copy(update={"measures": wanted.measures}) == wanted
+        is_measured = set(wanted.measures) <= set(self._shown.measures)
+        return not (is_same and is_measured) or self._controller.board.has_other_weights(self.found.variant.weights)
 
     @property
-    def chosen_measure(self) -> Measure:
-        measure: Measure = self.measure.value
-        return measure
+    def overlay(self) -> tuple[StripOverlay, str] | None:
+        """What a map of the strip's own tokens shows on it."""
+        found, chart = self.found, self.map.chart
+        if found is None or not isinstance(chart, Maps) or found.plan.sweep.is_over_prompts or self.is_stale:
+            return None
+        return effect_overlay(found, self.measure.value[0], chart.high) if "tokens" in found.plan.axes else None
 
     def run(self) -> None:
         if not self._controller.is_ready:
             self.job.fail("The model is not ready; the notice above says why.")
+            return
+        if self.source.is_reading:
+            self.job.fail("The study's prompts are still being read.")
             return
         try:
             self._started = self._sweep()
@@ -121,7 +147,7 @@ class CausalTab(QWidget):
         has_tokens = "tokens" in over
         experiment = experiment.changed(earlier=(), level=experiment.level if over == ("tokens",) else DIFFUSION)
         span = (experiment.span if self.within.isChecked() or not has_tokens else "") or "all"
-        return Sweep(
+        sweep = Sweep(
             options=experiment.full_options(experiment.seeds[0]).under(experiment.condition_for(span)),
             over=over,
             tokens=grouping if has_tokens else "single",
@@ -129,7 +155,22 @@ class CausalTab(QWidget):
             cumulative=self.cumulative.isChecked() and over != ("tokens",),
             seeds=self.seeds.value(),
             scorer=NONE if self._scoring.awaits_consent else experiment.scorer,
+            # A judge is slow, so only the measures on show are taken.
+            measures=tuple(one for one in self.source.measures if one.name in self.measure.value),
         )
+        return self.source.applied(sweep)
+
+    def _offer_measures(self) -> None:
+        measures, offered = self.source.measures, self.measure.count()
+        together = [tuple(names[:_MOST_PANELS]) for names in on_one_scale(measures) if len(names) > 1]
+        own = {names: " + ".join(names) for names in (*together, *((one.name,) for one in measures))}
+        self.measure.offer(own | _MEASURES)
+        if self.measure.count() != offered:
+            self.measure.setCurrentIndex(0)
+        if (is_over_prompts := self.source.study is not None) != self._was_over_prompts:
+            self._was_over_prompts = is_over_prompts
+            self.seeds.setValue(1 if is_over_prompts else _USUAL_SEEDS)
+        self._refresh()
 
     def _refresh(self) -> None:
         if not self.isVisible():
@@ -164,7 +205,11 @@ class CausalTab(QWidget):
             self.job.fail(str(error))
 
     def _show_map(self, found: CausalMap) -> None:
+        if self._shown != self._started:
+            self._cell = None
         self.found, self._shown = found, self._started
+        if found.problems:
+            self.job.fail(found.problems[0][0])
         self._draw()
 
     def _mark_stale(self) -> None:
@@ -177,19 +222,37 @@ class CausalTab(QWidget):
         self._draw()
 
     def _draw(self) -> None:
-        chart = effect_map(self.found, self.chosen_measure) if self.found else None
-        problem = self.found.problem(self.chosen_measure) if self.found else _EMPTY
-        self.map.show_chart(problem or chart or "", stale=self.is_stale)
-        note = f"{chart.title}. {chart.note} Click a cell to see its image." if chart else ""
+        found, names, chart = self.found, self.measure.value, None
+        if found is None:
+            problem = _EMPTY
+        elif not found.by_measure.keys() >= set(names):
+            problem = "Press Run to take this measure. Images that are stored are not made again."
+        elif not (problem := next(filter(None, map(found.problem, names)), "")):
+            chart = effect_map(found, names, simultaneous=self.simultaneous.isChecked())
+        caption = f"{chart.bar_label}; hatched: unclear" if chart else ""
+        self.map.show_chart(chart or problem, stale=self.is_stale, caption=caption)
+        note = f"{chart.title}. {chart.note} Click a cell to see its images." if chart else ""
         self.note.say(f"Out of date. {note}" if note and self.is_stale else note)
+        self._show_cell()
         self.changed.emit()
 
     def _open(self, _panel: int, y: int, x: int) -> None:
-        if (found := self.found) and (arm := found.arm_of((x, y)[: len(found.plan.shape)])) in found.keys:
-            self.opened.emit(found.options_of(arm), found.keys[arm], found.keys.get(0))
+        if self.found:
+            self._cell = (x, y)[: len(self.found.plan.shape)]
+            self._show_cell()
+            self.gallery.open_first()
+
+    def _show_cell(self) -> None:
+        self.gallery.setVisible(bool(self.found and self._cell))
+        if self.found and self._cell:
+            self.gallery.empty_text = "This cell has no image yet."
+            self.gallery.show_study(
+                self.found.plan.study.name, Filter(condition=self.found.arm_of(self._cell), state="done")
+            )
 
     def _export(self) -> None:
         self._exporter.charts({"Causal map": self.map.chart})
 
     def _export_table(self) -> None:
-        self._exporter.table(effect_table(self.found) if self.found else None)
+        simultaneous = self.simultaneous.isChecked()
+        self._exporter.table(effect_table(self.found, simultaneous=simultaneous) if self.found else None)

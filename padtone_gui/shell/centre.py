@@ -23,7 +23,6 @@ from padtone_gui.export.exporter import Exporter
 from padtone_gui.images.picture import LinkedZoom
 from padtone_gui.images.tab import ImagesTab
 from padtone_gui.inspector.panel import Inspector
-from padtone_gui.maps.strip_overlay import effect_overlay
 from padtone_gui.maps.tab import CausalTab
 from padtone_gui.strip.painting import StripOverlay
 from padtone_gui.strip.panel import SelectionPanel
@@ -72,8 +71,9 @@ class Centre(QTabWidget):
         controller.workspace_changed.connect(self._inspect_cell)
         self.images.grid.cell_chosen.connect(self._inspect_cell)
         self.images.statistics.prompt_opened.connect(self._open_prompt)
-        self.causal.opened.connect(lambda options, key, full: self._open(options, key, full, "the causal map"))
-        self.study.gallery.opened.connect(self._open_tile)
+        self.causal.gallery.opened.connect(lambda tile: self._open_tile(tile, "the causal map"))
+        for images in (self.study.gallery, self.study.table):
+            images.opened.connect(lambda tile: self._open_tile(tile, "the study"))
         self.currentChanged.connect(self._enter_tab)
         self.inspector.modes.picked.connect(self._follow_mode)
         for signal in (self.link.changed, self.causal.changed):
@@ -99,9 +99,9 @@ class Centre(QTabWidget):
         self._opened_from = origin
         self._opening.start(ReadResult(self._controller.workspace, key, options, full_key))
 
-    def _open_tile(self, tile: Tile) -> None:
+    def _open_tile(self, tile: Tile, origin: str) -> None:
         if tile.key:
-            self._open(tile.options, tile.key, tile.full_key, "the study")
+            self._open(tile.options, tile.key, tile.full_key, origin)
 
     def _open_prompt(self, name: str, place: int, arm: int, prompt: str) -> None:
         self.setCurrentWidget(self.study)
@@ -156,9 +156,9 @@ class Centre(QTabWidget):
         return bool(result and tokens and tokens.lanes == result.tokens.lanes)
 
     def _mark_strip(self) -> None:
-        view, found = self.link.view, self.causal.found
-        if self.currentWidget() is self.causal and found and "tokens" in found.plan.axes and not self.causal.is_stale:
-            self._selection.show_overlay(*effect_overlay(found, self.causal.chosen_measure))
+        view = self.link.view
+        if self.currentWidget() is self.causal and (overlay := self.causal.overlay):
+            self._selection.show_overlay(*overlay)
         elif view and self._is_in_strip(view.result):
             self._selection.show_overlay(*attention_overlay(view, self.link.choice.patch))
         else:

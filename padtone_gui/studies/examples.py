@@ -4,6 +4,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from padtone_engine.core.catalogue import catalogue_entry
+from padtone_engine.core.fields import escaped, literal
 from padtone_engine.core.spans import phrases
 from padtone_engine.planning.study import NamedCondition, Study
 from padtone_engine.prompts.files import Prompt
@@ -18,7 +19,7 @@ def named_columns(experiment: Experiment) -> list[NamedCondition]:
     conditions = {label(condition): condition for condition in experiment.conditions}
     titles = [title(condition) for condition in conditions.values()]
     return [
-        NamedCondition(**dict(one), name=title(one) if titles.count(title(one)) == 1 else name)
+        NamedCondition(**dict(escaped(one)), name=title(one) if titles.count(title(one)) == 1 else name)
         for name, one in conditions.items()
     ]
 
@@ -35,7 +36,7 @@ def _study_on(experiment: Experiment, usual: tuple[Prompt, ...]) -> Study:
     count, seeds = (30, 2) if entry and entry.folder else (12, 1)
     prompts = list(usual[:count])
     for condition in conditions:
-        if quoted := [phrase for part in condition.interventions for phrase in phrases(part.span or "")]:
+        if quoted := [phrase for part in literal(condition).interventions for phrase in phrases(part.span or "")]:
             suited = (one for one in usual if all(phrase.places_in(one.prompt) for phrase in quoted))
             prompts = [*prompts, *list(suited)[: count // 2], Prompt(prompt=experiment.prompt)]
     study = Study.like(

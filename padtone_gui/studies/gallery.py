@@ -29,6 +29,7 @@ from padtone_gui.experiment.controller import Controller
 
 _SIDE, _CAPTION, _GAP = 104, 40, 6
 _MAX_TILES = 600
+ROW_HEIGHT = _SIDE + _CAPTION + _GAP
 
 
 class Gallery(QAbstractScrollArea):
@@ -45,7 +46,7 @@ class Gallery(QAbstractScrollArea):
         self.empty_text = ""
         self._showing: tuple[Path, str, Filter] | None = None
         self._chosen: int | None = None
-        self._is_outdated = False
+        self._is_outdated = self._opens_first = False
         self._finding = JobHandle(controller.analyst, self, self._show_items)
         self._reading = JobHandle(controller.analyst, self, self._show_tiles)
         self.verticalScrollBar().valueChanged.connect(self._read_visible)
@@ -60,6 +61,11 @@ class Gallery(QAbstractScrollArea):
             self._show_items(np.empty(0, np.int64))
         if showing:
             self._finding.start_when_free(FindGalleryItems(*showing))
+
+    def open_first(self) -> None:
+        """As soon as it is read."""
+        self._opens_first = True
+        self._show_tiles({})
 
     def tile_rect(self, place: int) -> QRectF:
         row, column = divmod(place, self._columns)
@@ -208,4 +214,7 @@ class Gallery(QAbstractScrollArea):
                 picture.loadFromData(tile.thumbnail)
             self.tiles[item] = tile, picture
         self.tiles = dict(list(self.tiles.items())[-_MAX_TILES:])
+        if self._opens_first and len(self.items) and int(self.items[0]) in self.tiles:
+            self._opens_first = False
+            self.choose(0)
         self.viewport().update()

@@ -2,7 +2,7 @@
 
 from PySide6.QtCore import Qt, QTimer
 from PySide6.QtGui import QShowEvent
-from PySide6.QtWidgets import QSplitter, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QSplitter, QStackedWidget, QVBoxLayout, QWidget
 
 from padtone_engine.jobs.client import Priority
 from padtone_engine.jobs.generating import RunStudy
@@ -10,8 +10,9 @@ from padtone_engine.jobs.replies import Studies
 from padtone_engine.jobs.stored import ReadStudies, ReadStudyDefinition
 from padtone_engine.planning.study import Study
 from padtone_engine.statistics.report import Report
+from padtone_engine.wording.phrases import counted
 from padtone_engine.workspace.gallery import Filter
-from padtone_gui.common.widgets import Picker, button, entry, in_a_row, spaced
+from padtone_gui.common.widgets import Choice, Picker, button, entry, in_a_row, label, spaced
 from padtone_gui.engine.job_bar import JobBar
 from padtone_gui.engine.job_handle import JobHandle, ignore_reply
 from padtone_gui.experiment.controller import Controller
@@ -19,6 +20,7 @@ from padtone_gui.experiment.workspace_watch import WorkspaceWatch
 from padtone_gui.export.exporter import Exporter
 from padtone_gui.studies.dialog import StudyDialog
 from padtone_gui.studies.gallery import Gallery
+from padtone_gui.studies.image_table import ImageTable
 from padtone_gui.studies.statistics import StatisticsPanel
 
 _EMPTY = (
@@ -30,6 +32,13 @@ _ORDERINGS = {
     "clip_text": "Largest CLIP drop",
     "clip_image": "Least like full",
     "pixels": "Most pixels changed",
+}
+_VIEWS = {
+    "gallery": ("Gallery", "The images"),
+    "table": (
+        "Rows",
+        "One row for each image, with its fields and measures. Click a heading to sort, or a row to open it.",
+    ),
 }
 _STATES = {"done": "Images", "failed": "Failed", "skipped": "Skipped"}
 _ELSEWHERE_MILLISECONDS = 3000
@@ -70,22 +79,31 @@ class StudyTab(QWidget):
         self.export = button(
             "Report…",
             "Save a self-contained HTML report",
-            lambda: exporter.report(self.report.name) if self.report else None,
+            lambda: exporter.report(self.report.name, self.statistics.comparing.comparison) if self.report else None,
         )
         self.gallery, self.statistics = Gallery(controller), StatisticsPanel(controller, exporter, "")
+        self.table, self.views, self._images = ImageTable(controller), Choice(_VIEWS), QStackedWidget()
+        self._images.addWidget(self.gallery)
+        self._images.addWidget(self.table)
+        self.views.show_value("gallery")
+        self.save_rows = button(
+            "Save…", "Save the rows on show as CSV or Parquet", lambda: exporter.image_table(self.table.frame)
+        )
         self._prompt: str | None = None
 
         splitter = QSplitter(Qt.Orientation.Vertical)
-        splitter.addWidget(self.gallery)
+        splitter.addWidget(self._images)
         splitter.addWidget(self.statistics)
-        splitter.setSizes([5500, 4500])
+        splitter.setSizes([4300, 5700])
         layout = spaced(QVBoxLayout(self), 5)
         layout.setContentsMargins(0, 6, 0, 0)
         self.new = button("New…", "Set up a study or one of the paper's experiments (Ctrl+N)", self.dialog.start_new)
         layout.addLayout(in_a_row(self.new, self.studies, self.edit, self.export, stretching=self.studies))
-        layout.addWidget(self.job)
+        layout.addLayout(in_a_row(self.job, self.views, stretching=self.job))
+        self.problems = label(style="note", wrap=True)
+        layout.addWidget(self.problems)
         self._filters = self.variant, self.condition, self.category, self.state, self.ordering, self.search
-        layout.addLayout(in_a_row(*self._filters, stretching=self.search))
+        layout.addLayout(in_a_row(*self._filters, self.save_rows, stretching=self.search))
         layout.addWidget(splitter, 1)
 
         for picker in self._filters[:-1]:
@@ -96,7 +114,11 @@ class StudyTab(QWidget):
         self._reading.failed.connect(self.job.fail)
         self.running.finished.connect(self._read)
         self.job.button.clicked.connect(self._read)
-        self.gallery.counted.connect(self._describe)
+        for images in (self.gallery, self.table):
+            images.counted.connect(self._describe)
+        self.table.reading.failed.connect(self.job.fail)
+        self.views.picked.connect(self._filter)
+        self.statistics.condition_opened.connect(self._show_condition)
         self.statistics.prompt_opened.connect(self.show_prompt)
         # A program that is killed changes no file, so only asking again shows that it has gone.
         self._elsewhere = QTimer(self, singleShot=True, interval=_ELSEWHERE_MILLISECONDS)
@@ -124,6 +146,11 @@ class StudyTab(QWidget):
         self._prompt, self._pending = prompt, Filter(place)
         self.search.setText(prompt)
 
+    def _show_condition(self, name: str) -> None:
+        if self.report:
+            self.condition.show_value([arm.label for arm in self.report.record.study.arms].index(name))
+            self._filter()
+
     def showEvent(self, event: QShowEvent) -> None:
         self._read()
 
@@ -150,7 +177,7 @@ class StudyTab(QWidget):
             names.append(self._wanted)
         self.studies.offer({name: str(name) for name in reversed(names)} or {None: "No study yet"})
         self.studies.show_value(report.name if report else self._wanted)
-        for part in (*self._filters, self.edit, self.export):
+        for part in (*self._filters, self.edit, self.export, self.views):
             part.setEnabled(report is not None)
         self.statistics.setVisible(report is not None)
         if report:
@@ -198,6 +225,13 @@ class StudyTab(QWidget):
             else _EMPTY
         )
         self.gallery.show_study(report.name if report else None, chosen)
+        in_table = self.views.value == "table"
+        self._images.setCurrentWidget(self.table if in_table else self.gallery)
+        self.table.show_study(report, chosen)
+        self.search.setPlaceholderText("Find text, or test: pixels > 0.1" if in_table else "Find in prompts")
+        self.save_rows.setVisible(in_table)
+        for picker in (self.state, self.ordering):
+            picker.setVisible(not in_table)
         self.statistics.show_report(report, place=place, category=self.category.value)
         self._describe()
 
@@ -206,10 +240,12 @@ class StudyTab(QWidget):
         failed = sum(row.failed for row in report.rows) if report else 0
         is_elsewhere = bool(report and report.is_running and not self.running.activity)
         is_unscored = bool(report and any(summary.sources.problems for summary in report.summaries))
-        is_open = bool(report and (report.finished < report.record.images or failed or is_unscored))
-        self.job.verb = (
-            "Resume" if report is None or report.finished < report.record.images else "Retry" if is_open else "Finished"
-        )
+        is_unfinished = report is None or report.finished < report.record.images or report.awaited
+        problems = [problem for summary in report.summaries for problem in summary.problems] if report else []
+        is_open = bool(report and (is_unfinished or failed or is_unscored or problems))
+        self.problems.setText(" ".join(f"{counted(count, 'value')} failed. {reason}" for reason, count in problems[:2]))
+        self.problems.setVisible(bool(problems))
+        self.job.verb = "Resume" if is_unfinished else "Retry" if is_open else "Finished"
         self.job.button.setEnabled(bool(self.running.activity) or (is_open and not is_elsewhere))
         if report is None:
             self.job.say("")
@@ -221,4 +257,7 @@ class StudyTab(QWidget):
             facts.append(f"{failed:,} failed")
         if skipped:
             facts.append(f"{skipped:,} skipped")
-        self.job.say(" · ".join([*facts, f"{len(self.gallery.items):,} on show"]))
+        if report.awaited:
+            facts.append(f"{counted(report.awaited, 'value')} to take")
+        on_show = self.table.model().rowCount() if self.views.value == "table" else len(self.gallery.items)
+        self.job.say(" · ".join([*facts, f"{on_show:,} on show"]))

@@ -30,8 +30,8 @@ from padtone_engine.planning.sweep import Sweep
 from padtone_engine.prompts.sets import load_prompts
 from padtone_engine.sites import onednn
 from padtone_engine.studies.pool import WorkerPool
-from padtone_engine.studies.preview import plan_for
 from padtone_engine.studies.runner import StudyRun
+from padtone_engine.studies.sweep_plans import plan_for
 from tests.benchmarks.script import Script
 from tests.benchmarks.shapes import SHAPES, build
 

@@ -19,7 +19,7 @@ from padtone_engine.models.checkpoints.checkpoint import open_checkpoint
 from padtone_engine.planning.audit import FIFTHS
 from padtone_engine.planning.sweep import Sweep
 from padtone_engine.statistics.attention import AttentionView
-from padtone_engine.studies.preview import plan_for
+from padtone_engine.studies.sweep_plans import plan_for
 from padtone_engine.wording.descriptions import label
 from padtone_engine.workspace.ledger import Ledger
 from tests.support.exports import drawings_in, run, svg_text

@@ -11,7 +11,7 @@ from padtone_engine import Options, Study, run_study
 from padtone_engine.export.recipe import Recipe
 from padtone_engine.planning.study_files import study_text
 from padtone_engine.planning.sweep import Sweep
-from padtone_engine.studies.preview import plan_for
+from padtone_engine.studies.sweep_plans import plan_for
 from padtone_engine.wording.commands import command
 from padtone_engine.workspace.store import INDEX_NAME
 from padtone_gui.experiment.state import Experiment

@@ -11,8 +11,8 @@ from padtone_engine.miniatures.judge import read_scene
 from padtone_engine.planning.sweep import Sweep
 from padtone_engine.statistics.effects import read_map
 from padtone_engine.statistics.scores import pixel_distance
-from padtone_engine.studies.preview import plan_for
 from padtone_engine.studies.runner import StudyRun
+from padtone_engine.studies.sweep_plans import plan_for
 from padtone_engine.workspace.ledger import Ledger
 from tests.support.images import gap
 

@@ -22,20 +22,20 @@ from padtone_engine.generation.engine import Engine
 from padtone_engine.generation.image_jobs import ImageJob
 from padtone_engine.generation.model_cache import ModelCache
 from padtone_engine.jobs.protocol import Send
-from padtone_engine.jobs.replies import Generated, Previewed
+from padtone_engine.jobs.replies import Generated, PluginLoaded, Previewed
 from padtone_engine.models.checkpoints.checkpoint import open_checkpoint
 from padtone_engine.models.devices import choose_device
 from padtone_engine.models.loading import import_libraries
 from padtone_engine.planning.study import Study
 from padtone_engine.planning.sweep import Sweep
-from padtone_engine.sites.plugins import find_edit, load_plugin
+from padtone_engine.sites.plugins import find_edit, load_plugin, loaded_names
 from padtone_engine.statistics.audit import Audit
 from padtone_engine.statistics.effects import CausalMap, read_map
 from padtone_engine.studies.auditing import audit
 from padtone_engine.studies.check import check
 from padtone_engine.studies.pool import WorkerPool
-from padtone_engine.studies.preview import plan_for
 from padtone_engine.studies.runner import StudyRun
+from padtone_engine.studies.sweep_plans import plan_for
 from padtone_engine.workspace.store import Workspace
 
 _MAP_SECONDS = 0.3
@@ -108,8 +108,11 @@ class Generator:
         settings = options.model_dump(exclude={"model", "prompt", *Condition.model_fields})
         return audit(options.model, workspace, on_progress, prompts=prompts, scorer=scorer, pool=self._pool, **settings)
 
-    def load_plugin(self, path: Path) -> list[str]:
-        return load_plugin(path)
+    def load_plugin(self, path: Path) -> PluginLoaded:
+        names, edits = load_plugin(path), loaded_names("edit")
+        return PluginLoaded(
+            tuple(one for one in names if one in edits), tuple(one for one in names if one not in edits)
+        )
 
     def _batches(self, cells: Sequence[Options], on_progress: OnProgress) -> Iterator[list[Options]]:
         """Each size is chosen when its turn comes, since it is known only once the model is loaded."""

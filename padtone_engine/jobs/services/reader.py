@@ -11,7 +11,8 @@ from padtone_engine.models.checkpoints.checkpoint import open_checkpoint
 from padtone_engine.planning.study import Study
 from padtone_engine.planning.sweep import Sweep
 from padtone_engine.prompts.files import AmbiguousColumnError
-from padtone_engine.studies.preview import Preview, plan_for, preview_study
+from padtone_engine.studies.preview import Preview, preview_study
+from padtone_engine.studies.sweep_plans import plan_for
 from padtone_engine.workspace.store import Workspace
 
 

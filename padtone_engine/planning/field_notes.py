@@ -1,0 +1,41 @@
+"""What a user should know about a study's fields before it runs."""
+
+from collections.abc import Iterator, Sequence
+
+from padtone_engine.core.errors import AbsentError
+from padtone_engine.core.fields import fill
+from padtone_engine.core.measures import Measure
+from padtone_engine.planning.study import Study
+from padtone_engine.prompts.files import Prompt
+from padtone_engine.wording.phrases import counted
+
+BENCHMARK_SEED = "evaluation_seed"
+
+
+def field_notes(study: Study, prompts: Sequence[Prompt]) -> Iterator[str]:
+    if isinstance(study.seed, int) and BENCHMARK_SEED in prompts[0].fields:
+        yield f"The prompts have their own seeds, which are used only if the study's seed is {{{BENCHMARK_SEED}}}."
+    for name in study.image_fields:
+        if name != "prompt" and (empty := sum(not one.values.get(name, "").strip() for one in prompts)):
+            yield f"{{{name}}} is empty in {counted(empty, 'prompt')}, which the conditions that use it leave out."
+    for measure in study.measures:
+        if left_out := sum(not _suits(measure, one) for one in prompts):
+            yield (
+                f"The measure {measure.name!r} leaves out {counted(left_out, 'prompt')}, "
+                "for an empty field or an answer that is the same as against."
+            )
+    if isinstance(study.seed, str):
+        owners: dict[str, set[str]] = {}
+        for prompt in prompts:
+            if prompt.values.get(study.seed[1:-1].strip(), "").strip():
+                owners.setdefault(fill(study.seed, prompt.values), set()).add(prompt.prompt)
+        if (sharing := len({text for own in owners.values() if len(own) > 1 for text in own})) > len(prompts) / 10:
+            yield f"{sharing:,} prompts share a seed with another, which can bias KID and narrow the intervals."
+
+
+def _suits(measure: Measure, prompt: Prompt) -> bool:
+    try:
+        measure.filled(prompt.values)
+    except AbsentError:
+        return False
+    return True
