@@ -11,7 +11,7 @@ from padtone_engine.core.errors import PadtoneError
 from padtone_engine.studies import auditing
 
 NOTES = [
-    "cases.csv: Unused columns: 'case_number', 'evaluation_seed'.",
+    "cases.csv: Renamed columns, since a field needs a short name of its own without braces: 'id' as 'id 2'.",
     "cases.csv: Left out, since it is a total or remark below the table: line 5 ('Total: 2').",
 ]
 
@@ -19,7 +19,7 @@ NOTES = [
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    rows = "case_number,prompt,evaluation_seed\n0,a red boat,41\n1,a blue car,42\n\n,Total: 2,\n"
+    rows = "id,prompt,id\n0,a red boat,41\n1,a blue car,42\n\n,Total: 2,\n"
     (tmp_path / "cases.csv").write_text(rows)
     return lambda line: CliRunner().invoke(app, shlex.split(line))
 

@@ -2,11 +2,11 @@
 
 from padtone_gui.experiment import prompt_set
 
-NOTE = "cases.csv: Unused columns: 'case_number', 'evaluation_seed'."
+NOTE = "cases.csv: Left out, since its prompt is empty: line 4."
 
 
 def test_a_chosen_file_shows_its_notes_or_its_problem(user, tmp_path, monkeypatch):
-    (cases := tmp_path / "cases.csv").write_text("case_number,prompt,evaluation_seed\n0,a red boat,41\n1,a tree,42\n")
+    (cases := tmp_path / "cases.csv").write_text("case_number,prompt\n0,a red boat\n1,a tree\n2,\n")
     (options := tmp_path / "options.txt").write_text('--prompt "a green kite" --steps 20\n')
     pickers = user.window.findChildren(prompt_set.PromptSetPicker)
     picker = next(one for one in pickers if one.accessibleName() == "Prompts")

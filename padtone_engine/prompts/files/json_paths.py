@@ -19,6 +19,7 @@ class Node:
     category: tuple[str, str] = ("", "")  # its key and value
     is_listed: bool = False  # in a list or under an id, at any depth
     record: "Node | None" = None  # the nearest object around it that is itself in a list or under an id
+    parent: "Node | None" = None
 
     @property
     def name(self) -> str:
@@ -36,7 +37,7 @@ def walk(node: Node, wanted: str, depth: int = 0, places: Sequence[str] = ()) ->
             if isinstance(item, list) and not any(isinstance(cell, dict) for cell in item):
                 item = {names[at] if at < len(names) else str(at + 1): cell for at, cell in enumerate(item)}
             place = places[index] if places else f"{node.place}[{index}]"
-            yield from walk(_listed(replace(node, value=item, place=place)), wanted, depth + 1)
+            yield from walk(_listed(replace(node, value=item, place=place, parent=node)), wanted, depth + 1)
     elif isinstance(value, dict):
         has_ids = all(re.search(r"\d", key) for key in value)
         is_alike = has_ids or (len(value) > 1 and len(set(map(type, value.values()))) == 1)
@@ -48,7 +49,7 @@ def walk(node: Node, wanted: str, depth: int = 0, places: Sequence[str] = ()) ->
         category = (folded(name), value[name]) if name else node.category
         for key, member in value.items():
             keys, place = (*node.keys, (folded(key) or '""') if has_fields else "*"), f"{node.place}.{key:.40}"
-            child = Node(member, place.lstrip("."), keys, node.group, category, node.is_listed, node.record)
+            child = Node(member, place.lstrip("."), keys, node.group, category, node.is_listed, node.record, node)
             if not has_fields and (has_records or (has_ids and not isinstance(member, list))):
                 child = _listed(child)
             elif not has_fields and has_letters(key):

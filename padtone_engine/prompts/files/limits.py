@@ -8,6 +8,7 @@ MAX_UNPACKED_BYTES = 128_000_000
 # Cells of a workbook or values of a JSON file, each of which takes far more memory than its bytes.
 MAX_VALUES = 2_000_000
 MAX_DEPTH = 32
+MAX_NAME_CHARACTERS = 100  # of a field
 HEAD_ROWS, FOOT_ROWS = 30, 3  # how many rows that are not blank are searched for a header and for a foot
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from padtone_engine.core.errors import PadtoneError
 from padtone_engine.prompts.files.findings import Entry, Findings
+from padtone_engine.prompts.files.json_fields import read_fields
 from padtone_engine.prompts.files.json_paths import Node, walk
 from padtone_engine.prompts.files.limits import MAX_DEPTH, MAX_VALUES, require_within
 from padtone_engine.prompts.files.names import EXACT, ambiguous, folded, has_letters, match
@@ -33,13 +34,16 @@ def read_json(text: str, column: str | None) -> Findings:
     if odd := next((one for one in leaves if isinstance(one.value, bool)), None):
         raise PadtoneError(f"The prompt at {odd.place} is {json.dumps(odd.value)}, not text.")
     has_groups, used = len({one.group for one in leaves}) > 1, {one.category[0] or None for one in leaves}
-    return Findings(
-        [
-            Entry(one.place or "line 1", one.value or "", one.category[1] or (one.group if has_groups else ""))
-            for one in leaves
-        ],
-        {"keys": [key for key, own in fields.items() if own[0].name not in used and any(one.value for one in own)]},
-    )
+    values, columns, read = read_fields(leaves)
+    for node in nodes:  # Each comes after its parent.
+        if node.parent in read:
+            read.add(node)
+    entries = [
+        Entry(one.place or "line 1", one.value or "", one.category[1] or (one.group if has_groups else ""), fields=own)
+        for one, own in zip(leaves, values, strict=True)
+    ]
+    unread = (key for key, own in fields.items() if any(one.value and one not in read for one in own))
+    return Findings(entries, {"keys": [key for key in unread if fields[key][0].name not in used]}, columns, "keys")
 
 
 def _documents(text: str) -> Iterator[tuple[str, Any]]:

@@ -1,10 +1,12 @@
 """From a path to checked prompts."""
 
 import re
+from collections.abc import Hashable
 from pathlib import Path
 
 from padtone_engine.core.errors import PadtoneError
 from padtone_engine.core.settings import check_prompt
+from padtone_engine.prompts.files.columns import field_names
 from padtone_engine.prompts.files.delimited import read_delimited, read_lines
 from padtone_engine.prompts.files.findings import Entry, Findings
 from padtone_engine.prompts.files.limits import MAX_FILE_BYTES, MAX_PROMPTS, require_within
@@ -19,12 +21,14 @@ def read_prompts(path: Path, column: str | None = None, notes: list[str] | None 
     """The file's prompts in order. What is left out or may be misread is added to `notes`."""
     try:
         found = _read(path, (column or "").strip() or None)
-        prompts = [_checked(entry) for entry in found.entries if entry.text.strip() and not entry.is_left_out]
-        require_within(len(prompts), MAX_PROMPTS, "prompts")
-        if not prompts:
+        entries = [entry for entry in found.entries if entry.text.strip() and not entry.is_left_out]
+        require_within(len(entries), MAX_PROMPTS, "prompts")
+        if not entries:
             raise PadtoneError("The file has no prompts.")
+        names, about_fields = field_names(found, entries)
+        prompts = [_checked(entry, names) for entry in entries]
         if notes is not None:
-            notes += (_about(path, note) for note in found.notes())
+            notes += (_about(path, note) for note in (*about_fields, *found.notes()))
         return prompts
     except PadtoneError as error:
         error.args = (_about(path, str(error)),)
@@ -62,8 +66,10 @@ def _read(path: Path, column: str | None) -> Findings:
     return read_lines(text, column) if suffix == ".txt" else read_json(text, column)
 
 
-def _checked(entry: Entry) -> Prompt:
+def _checked(entry: Entry, names: dict[Hashable, str]) -> Prompt:
+    fields = {name: entry.fields.get(column, "") for column, name in names.items()}
     try:
-        return Prompt(prompt=check_prompt(entry.text.strip()), category=check_prompt(entry.category.strip()) or None)
+        text, category = check_prompt(entry.text.strip()), check_prompt(entry.category.strip())
+        return Prompt.model_validate({"prompt": text, "category": category or None} | fields)
     except PadtoneError as error:
         raise PadtoneError(f"At {entry.place}: {error}") from None

@@ -6,7 +6,7 @@ from itertools import chain, islice, pairwise
 from typing import NamedTuple
 
 from padtone_engine.core.errors import PadtoneError
-from padtone_engine.prompts.files.findings import TOTAL, Entry, Findings
+from padtone_engine.prompts.files.findings import TOTAL, Entry, Findings, NotText
 from padtone_engine.prompts.files.limits import FOOT_ROWS, HEAD_ROWS, MAX_PROMPTS, require_within
 from padtone_engine.prompts.files.names import EXACT, ambiguous, category_name, folded, has_letters, is_name, match
 
@@ -55,14 +55,16 @@ class Table:
         others = {name: at for at, name in names.items() if at != self.prompt}
         category = others.get(category_name(others) or "", -1)
         entries = [
-            Entry(row.place, row.cells.get(self.prompt, ""), row.cells.get(category, ""), notes.get(row.place, ""))
-            for row in self.body
+            Entry(place, cells.get(self.prompt, ""), cells.get(category, ""), notes.get(place, ""), fields=cells)
+            for place, cells, *_ in self.body
         ]
         for rows, why in ((self._titles, "above the header"), (self._foot, "a total or remark below the table")):
             note = f"Left out, since it is {why}"
             entries += (Entry(row.place, " ".join(row.texts), note=note, is_left_out=True) for row in rows)
-        unused = sorted({at for row in self.body for at in row.cells} - {self.prompt, category})
-        return Findings(entries, {"columns": [names.get(at, str(at + 1)) for at in unused]})
+        used = {self.prompt, category} if folded(names.get(category, "")) == "category" else {self.prompt}
+        columns = sorted({*names, *(at for row in self.body for at in row.cells)} - used)
+        headers = {at: name for at, name in names.items() if not isinstance(name, NotText)}
+        return Findings(entries, {}, {at: headers.get(at, f"column {at + 1}") for at in columns})
 
 
 def find_header(head: list[Row], column: str | None) -> Row | None:
@@ -82,7 +84,9 @@ def find_header(head: list[Row], column: str | None) -> Row | None:
         row, below = head[index], head[index + 1 :]
         is_lone = not chosen and [*row.cells] == [0] and 2 * sum(len(other.cells) > 1 for other in below) > len(below)
         is_narrow = not below or len(row.cells) < max(len(below[0].cells), 2)
-        return is_lone or (index + 1 in ranks and (is_narrow or ranks[index + 1] >= ranks[index]))
+        # A column of spans can hold "prompt" too, in the row right below the header.
+        is_sure = "prompt" in map(folded, row.texts) and _names_only(row) and ranks[index][1] == EXACT
+        return is_lone or (index + 1 in ranks and (is_narrow or (ranks[index + 1] >= ranks[index] and not is_sure)))
 
     rivals = [index for index in ranks if not is_title(index)]
     return head[max(rivals, key=lambda index: (ranks[index], len(head[index].cells)))] if rivals else None

@@ -6,19 +6,16 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date, time, timedelta
+from decimal import Decimal
 from io import BytesIO
 from itertools import chain, islice
 from typing import Any
 
 from padtone_engine.core.errors import PadtoneError
-from padtone_engine.prompts.files.findings import Findings
+from padtone_engine.prompts.files.findings import Findings, NotText
 from padtone_engine.prompts.files.limits import HEAD_ROWS, MAX_UNPACKED_BYTES, MAX_VALUES, require_within
 from padtone_engine.prompts.files.names import ambiguous, match
 from padtone_engine.prompts.files.table import Row, Table, candidates, filled_rows, find_header
-
-
-class _NotText(str):
-    """Stands for a cell whose text is lost. That is an error only among the prompts."""
 
 
 def read_workbook(content: bytes, column: str | None) -> Findings:
@@ -28,10 +25,9 @@ def read_workbook(content: bytes, column: str | None) -> Findings:
         heads = {name: head for name, rows in sheets.items() if (head := list(islice(rows, HEAD_ROWS)))}
         name, column = _choose_sheet(heads, column)
         table = Table(chain(heads[name], sheets[name]), column)
-    if lost := next((row for row in table.body if isinstance(row.cells.get(table.prompt), _NotText)), None):
+    if lost := next((row for row in table.body if isinstance(row.cells.get(table.prompt), NotText)), None):
         raise PadtoneError(f"The prompt in {lost.place} is {lost.cells[table.prompt]}.")
-    entries, unused = table.findings({})
-    return Findings(entries, unused | {"sheets": [other for other in heads if other != name]})
+    return table.findings({})._replace(unused={"sheets": [other for other in heads if other != name]})
 
 
 def _choose_sheet(heads: dict[str, list[Row]], column: str | None) -> tuple[str, str | None]:
@@ -93,13 +89,20 @@ def _text(typed: Any, shown: Any) -> str:
         # A formula that no spreadsheet has computed is text that a script wrote, unless it refers to other cells.
         if isinstance(typed.value, str) and not re.search(r"\b[A-Z]{1,3}\$?\d+\b", typed.value):
             return typed.value.strip()
-        return _NotText("a formula with no saved result. Open the workbook in a spreadsheet and save it")
+        return NotText("a formula with no saved result. Open the workbook in a spreadsheet and save it")
     if shown.data_type == "e":
-        return _NotText(f"the error {value}. Format the cell as text and type the prompt again")
+        return NotText(f"the error {value}. Format the cell as text and type the prompt again")
     if isinstance(value, date | time | timedelta):
-        return _NotText("a date or time. Format the cell as text and type the prompt again")
+        return NotText("a date or time. Format the cell as text and type the prompt again")
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, int | float):
-        return f"{value * 100:.15g}%" if "%" in shown.number_format else f"{value:.15g}"
+        return f"{value * 100:.15g}%" if "%" in shown.number_format else _number(value)
     return re.sub(r"(?:_x000D_|\r)\n?", "\n", value or "").strip()
+
+
+def _number(value: float) -> str:
+    """A whole number, such as a seed, keeps all its digits. A fraction has the 15 that a spreadsheet shows."""
+    if isinstance(value, int):
+        return str(value)
+    return f"{Decimal(repr(value)):.0f}" if value.is_integer() and abs(value) < 1e21 else f"{value:.15g}"
