@@ -108,10 +108,10 @@ def print_speed(judge, scene, image):
         for thing in scene.things
     ]
     found = []
-    for judge.shares_images in (False, True) if judge.shares_images else (False,):
-        start = time.perf_counter()
+    for shared in sorted({False, judge.shares_images}):
+        judge.shares_images, start = shared, time.perf_counter()
         found += judge.probabilities([image], [questions])
-        print(f"Two questions of 6 colours, shared={judge.shares_images}: {time.perf_counter() - start:.1f} s")
+        print(f"Two questions of 6 colours, {shared=}: {time.perf_counter() - start:.1f} s")
     print(f"Largest difference: {max(abs(a - b) for a, b in zip(found[0], found[-1], strict=True)):.1g}")
 
 
