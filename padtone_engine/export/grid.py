@@ -9,8 +9,10 @@ import numpy as np
 
 from padtone_engine.core.attention import Floats
 from padtone_engine.core.errors import PadtoneError
+from padtone_engine.core.measures import Region
 from padtone_engine.core.result import Result
 from padtone_engine.core.spans import select
+from padtone_engine.export.answers import Answers
 from padtone_engine.export.charts import OVERLAY_OPACITY
 from padtone_engine.export.labels import wrapped, wrapped_labels
 from padtone_engine.export.recipe import Recipe, conditions_without_folders
@@ -43,6 +45,7 @@ class Grid:
     scores: Mapping[str, Scores] = field(default_factory=dict)  # by the results' keys
     scorer: str = ""
     overlay: str | None = None  # the span whose attention lies over the images, which must then have it
+    answers: Answers | None = None
 
     @property
     def all_text(self) -> str:
@@ -53,6 +56,8 @@ class Grid:
                 *self.titles,
                 *(title(one) + subtitle(one) for one in first),
                 *(row.options.prompt for row in self.columns[0]),
+                self.answers.caption if self.answers else "",
+                *(reply.note or "" for reply in (self.answers.replies.values() if self.answers else ())),
             ]
         )
 
@@ -96,7 +101,9 @@ class _Layout:
         self._gap, self._left = round(0.35 * em), round(margin_ems * em)
         self._width = self._left + across * (self._cell[0] + self._gap)
         self._dpi = self._width / inches if inches else 72 * em / 12
-        self._pitch = self._cell[1] + self._gap + (round(2.2 * em) if grid.scores else 0)
+        self._answers = _answer_labels(grid, self._cell[0] / (0.85 * em))
+        self._answer_room = _height(self._answers.values(), 0.85 * em) if self._answers else 0
+        self._pitch = self._cell[1] + self._gap + self._answer_room + (round(2.2 * em) if grid.scores else 0)
         self.rows_a_page = max(
             1, int((_PAGE_INCHES * self._dpi - 12 * em if inches else _PAGE_PIXELS / self._width) // self._pitch)
         )
@@ -168,13 +175,28 @@ class _Layout:
             self._show(x, y, width, height, self._maps[key], vmin=0, vmax=self._top, alpha=OVERLAY_OPACITY)
         else:
             self._show(x, y, width, height, np.asarray(result.image))
+        if self._grid.answers and self._grid.answers.region:
+            self._outline(x, y, self._grid.answers.region)
+        under = y + height + 0.2 * self._em
+        if key in self._answers:
+            self._write(x + width / 2, under, self._answers[key], 0.85, ha="center")
         if scores := self._grid.scores.get(key):
             lines = [
                 f"{name} {value:.2f}"
                 for name, value in zip(("CLIP", "to full"), scores, strict=True)
                 if value is not None
             ]
-            self._write(x + width / 2, y + height + 0.2 * self._em, "\n".join(lines), 0.75, ha="center", color=_MUTED)
+            self._write(x + width / 2, under + self._answer_room, "\n".join(lines), 0.75, ha="center", color=_MUTED)
+
+    def _outline(self, x: float, y: float, region: Region) -> None:
+        """Black and white, so that it shows on any image."""
+        from matplotlib.patches import Rectangle
+
+        (width, height), (left, top, right, bottom) = self._cell, region
+        box = (x + left * width, y + top * height), (right - left) * width, (bottom - top) * height
+        points = 0.1 * self._em * 72 / self._dpi
+        for colour, dashes in (("black", "-"), ("white", "--")):
+            self._page.add_artist(Rectangle(*box, fill=False, edgecolor=colour, linestyle=dashes, linewidth=points))
 
     def _strip(self, x: float, y: float, result: Result) -> None:
         from matplotlib.patches import Rectangle
@@ -215,6 +237,8 @@ class _Layout:
             " · ".join(facts) + ".",
             f"Bars show {whose} rows{pooled}: prompt blue, pads orange, replaced hatched.",
         ]
+        if grid.answers:
+            sentences.append(grid.answers.caption)
         if grid.scores:
             sentences.append(f"Scores: {grid.scorer}.")
         if self._maps:
@@ -229,6 +253,16 @@ class _Layout:
                     sentences += [prefix + note for note in prompt_notes(first.options.model, result.tokens)]
                 sentences += [prefix + note for note in span_notes(result.options, result.request.patch, result.tokens)]
         return " ".join(filter(None, dict.fromkeys(sentences)))
+
+
+def _answer_labels(grid: Grid, ems: float) -> dict[str, str]:
+    labels = {}
+    for key in (result.request.key for column in grid.columns for result in column):
+        if grid.answers and key in grid.answers.replies:
+            text, probability = grid.answers.texts(key)
+            whole = wrapped(f"{text} {probability}", ems)
+            labels[key] = whole if whole.count("\n") < 4 else f"{wrapped(text, ems, 3)}\n{probability}"
+    return labels
 
 
 def _overlays(grid: Grid) -> tuple[dict[str, Floats], float]:

@@ -21,6 +21,7 @@ from PySide6.QtWidgets import (
 from padtone_engine.core.attention import Focus
 from padtone_engine.core.errors import PadtoneError
 from padtone_engine.core.result import Result
+from padtone_engine.export.answers import Answers
 from padtone_engine.export.charts import Chart
 from padtone_engine.export.grid import Grid
 from padtone_engine.export.pages import Part
@@ -34,6 +35,7 @@ from padtone_engine.wording.descriptions import title
 from padtone_gui.common.files import ask_save
 from padtone_gui.common.widgets import Picker, button, entry, in_a_row, label, named, tooltip
 from padtone_gui.engine.job_handle import JobHandle
+from padtone_gui.experiment.asking import Asking
 from padtone_gui.experiment.controller import Controller
 from padtone_gui.experiment.scoring import Scoring
 from padtone_gui.export.preview import Preview
@@ -176,15 +178,24 @@ class GridDialog(FigureDialog):
         ):
             self.form.addRow(name, part)
         self.form.addRow(self.scores)
+        asking = controller.findChild(Asking)
+        assert asking, "the window has one"
+        self._asking, self._answers = asking, asking.answers
+        self.answers = QCheckBox("Answers under the images")
+        self.answers.setChecked(bool(self._answers and self._answers.replies))
+        self.form.addRow(self.answers)
+        self.form.setRowVisible(self.answers, self._answers is not None)
         for signal in (
             self.columns.itemChanged,
             self.rows.itemChanged,
             self.heading.textEdited,
             self.scores.toggled,
+            self.answers.toggled,
             self.overlay.textChanged,
         ):
             signal.connect(self.redraw)
         scoring.changed.connect(self._rescored)
+        asking.changed.connect(self._answered)
         self.finished.connect(self._capturing.cancel)
 
     def part(self) -> Part:
@@ -207,8 +218,28 @@ class GridDialog(FigureDialog):
             raise PadtoneError(f"Not every image has its scores. {self._scoring.status}")
         titles = [self._titles.get(text := self.columns.item(column).text(), text) for column in columns]
         return Grid(
-            chosen, titles, self.heading.text(), self.page_width.value, scores, self._scoring.scale, overlay or None
+            chosen,
+            titles,
+            self.heading.text(),
+            self.page_width.value,
+            scores,
+            self._scoring.scale,
+            overlay or None,
+            self._answers_for(chosen),
         )
+
+    def _answers_for(self, chosen: Sequence[Sequence[Result]]) -> Answers | None:
+        if not self.answers.isChecked():
+            return None
+        keys = {one.request.key for column in chosen for one in column if not one.provenance.blanked}
+        if self._answers is None or not keys <= self._answers.replies.keys():
+            raise PadtoneError(f"Not every image has its answer. {self._asking.status}")
+        return self._answers
+
+    def _answered(self) -> None:
+        before, self._answers = self._answers, self._asking.answers
+        if self.answers.isChecked() and (before != self._answers or self._asking.problem):
+            self.redraw()
 
     def _accept_maps(self, maps: AttentionMaps) -> None:
         self._without_maps.pop(maps.key, None)

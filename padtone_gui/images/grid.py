@@ -17,13 +17,17 @@ from PySide6.QtGui import (
 )
 from PySide6.QtWidgets import QAbstractScrollArea, QToolTip
 
+from padtone_engine.export.answers import Answers
 from padtone_engine.wording.descriptions import sentence, subtitle, title
 from padtone_engine.wording.miniature_strip import miniature_strip
+from padtone_gui.common.region import paint_region
 from padtone_gui.common.theme import theme_of
 from padtone_gui.common.widgets import tooltip
+from padtone_gui.experiment.asking import Asking
 from padtone_gui.experiment.board import BoardColumn, Cell
 from padtone_gui.experiment.controller import Controller
 from padtone_gui.experiment.scoring import Scoring
+from padtone_gui.images.marking import Marking
 from padtone_gui.images.picture import LinkedZoom, Picture
 
 _TITLE = 44  # where a title ends if its subtitle takes one line
@@ -45,11 +49,13 @@ _MOVES: dict[int, tuple[int, int]] = {
 class Grid(QAbstractScrollArea):
     cell_chosen = Signal()
 
-    def __init__(self, controller: Controller, scoring: Scoring, zoom: LinkedZoom) -> None:
+    def __init__(self, controller: Controller, scoring: Scoring, asking: Asking, zoom: LinkedZoom) -> None:
         super().__init__()
         self.setObjectName("plain")
         self.setAccessibleName("Images")
         self._controller, self._scoring, self._zoom = controller, scoring, zoom
+        self._asking, self.marking = asking, Marking(asking)
+        self._answer_room = 0  # between an image and its scores
         self._chosen = (0, 0)
         self._span = controller.experiment.span
         self._pictures: dict[str, Picture] = {}
@@ -58,6 +64,8 @@ class Grid(QAbstractScrollArea):
         controller.board_changed.connect(self._refresh)
         scoring.changed.connect(self.viewport().update)
         zoom.moved.connect(self.viewport().update)
+        asking.changed.connect(self._follow_asking)
+        self.marking.changed.connect(self._follow_asking)
 
     @property
     def chosen(self) -> tuple[int, int]:
@@ -69,12 +77,20 @@ class Grid(QAbstractScrollArea):
         column, row = self.chosen
         return self._controller.board.columns[column].cells[row]
 
+    @property
+    def _foot(self) -> int:
+        return self._answer_room + _SCORES + _GAP
+
+    def answer_at(self, column: int, row: int) -> tuple[str, str] | None:
+        """The answer and the probability that stand under the cell."""
+        return self._answer(self._controller.board.columns[column].cells[row], self._asking.answers)
+
     def choose(self, column: int, row: int) -> None:
         self._chosen = max(column, 0), max(row, 0)
         rect, room = self.cell_rect(*self.chosen), self.viewport().rect()
         for bar, before, after in (
             (self.horizontalScrollBar(), rect.left() - self._margin, rect.right() + _GAP - room.width()),
-            (self.verticalScrollBar(), rect.top() - _HEADER, rect.bottom() + _SCORES + _GAP - room.height()),
+            (self.verticalScrollBar(), rect.top() - _HEADER, rect.bottom() + self._foot - room.height()),
         ):
             bar.setValue(bar.value() + round(min(before, 0) or max(after, 0)))
         self.viewport().update()
@@ -82,7 +98,7 @@ class Grid(QAbstractScrollArea):
 
     def cell_rect(self, column: int, row: int) -> QRectF:
         x = self._margin + column * (self._cell_size.width() + _GAP) - self.horizontalScrollBar().value()
-        y = _HEADER + row * (self._cell_size.height() + _SCORES + _GAP) - self.verticalScrollBar().value()
+        y = _HEADER + row * (self._cell_size.height() + self._foot) - self.verticalScrollBar().value()
         return QRectF(QPointF(x, y), self._cell_size)
 
     def header_rect(self, column: int) -> QRectF:
@@ -97,17 +113,34 @@ class Grid(QAbstractScrollArea):
             if column.column.kind == "pinned" and self.unpin_rect(index).contains(point):
                 self._unpin(column)
                 return
-        if place := self._place_at(point):
+        if (place := self._place_at(point)) is None:
+            return
+        if self.marking.is_on or (self._asking.question and event.modifiers() & Qt.KeyboardModifier.ShiftModifier):
+            shown = self._controller.board.columns[place[0]].cells[place[1]].shown
+            if shown and (picture := self._pictures.get(shown.request.key)):
+                frame = picture.frame_in(self.cell_rect(*place))
+                self.marking.press(point, self._zoom.whole_image(frame), frame)
+        else:
             self._dragged_from = point
             self.choose(*place)
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        self.marking.move(event.position())
         if self._dragged_from is not None:
             self._zoom.pan(event.position() - self._dragged_from, self.cell_rect(0, 0))
             self._dragged_from = event.position()
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         self._dragged_from = None
+        self.marking.release(event.position())
+
+    def event(self, event: QEvent) -> bool:
+        """While a region is being marked, Esc gives that up, and does not clear the selection."""
+        is_override = event.type() == QEvent.Type.ShortcutOverride
+        if is_override and isinstance(event, QKeyEvent) and event.key() == Qt.Key.Key_Escape and self.marking.is_on:
+            event.accept()
+            return True
+        return super().event(event)
 
     def wheelEvent(self, event: QWheelEvent) -> None:
         place = self._place_at(event.position())
@@ -117,6 +150,8 @@ class Grid(QAbstractScrollArea):
             super().wheelEvent(event)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
+        if self.marking.take_key(event):
+            return
         column, row = self.chosen
         if move := _MOVES.get(event.key()):
             self.choose(column + move[0], row + move[1])
@@ -142,17 +177,23 @@ class Grid(QAbstractScrollArea):
                 )
         if place := self._place_at(QPointF(event.pos())):
             text = self._controller.board.columns[place[0]].cells[place[1]].error
+        # The answer may be cut short, so it is also the tip of its image and of the line that it stands in.
+        place = place or self._place_at(QPointF(event.pos()) - QPointF(0, self._answer_room))
+        if place and (answer := self.answer_at(*place)):
+            text = " ".join(answer)
         QToolTip.showText(event.globalPos(), tooltip(text), self)
         return True
 
     def paintEvent(self, event: QPaintEvent) -> None:
         board, theme, room = self._controller.board, theme_of(self), QRectF(self.viewport().rect())
+        answers = self._asking.answers
         with QPainter(self.viewport()) as painter:
             painter.setClipRect(room.adjusted(self._margin - 3, _HEADER - 3, 0, 0))
             for index, column in enumerate(board.columns):
                 for row, cell in enumerate(column.cells):
-                    if self.cell_rect(index, row).intersects(room):
-                        self._paint_cell(painter, self.cell_rect(index, row), cell, column, row)
+                    if (rect := self.cell_rect(index, row)).adjusted(0, 0, 0, self._foot).intersects(room):
+                        self._paint_cell(painter, rect, cell, column, row)
+                        self._paint_answer(painter, rect, cell, answers)
             if board.columns:
                 painter.setBrush(Qt.BrushStyle.NoBrush)
                 painter.setPen(QPen(QColor(theme.text), 2))
@@ -182,6 +223,9 @@ class Grid(QAbstractScrollArea):
             if (key := cell.shown.request.key) not in self._pictures:
                 self._pictures[key] = Picture(cell.shown.image)
             self._pictures[key].paint(painter, rect, self._zoom)
+            if region := self.marking.shown:
+                frame = self._pictures[key].frame_in(rect)
+                paint_region(painter, region, self._zoom.whole_image(frame), frame)
             painter.setOpacity(1)
         if column.column.condition is None and not column.error:
             text = "Drag over tokens in the strip to fill this column" if row == 0 else ""
@@ -196,6 +240,20 @@ class Grid(QAbstractScrollArea):
         painter.setPen(QColor(theme.warning if cell.error else theme.text if cell.stale else theme.muted))
         painter.drawText(rect.adjusted(8, 4, -8, -4), _CENTRE | Qt.TextFlag.TextWordWrap, text)
 
+    def _answer(self, cell: Cell, answers: Answers | None) -> tuple[str, str] | None:
+        if answers is None or answers.region != self.marking.shown or cell.shown is None or cell.stale:
+            return None
+        key = cell.shown.request.key
+        return answers.texts(key) if key in answers.replies and not cell.shown.provenance.blanked else None
+
+    def _paint_answer(self, painter: QPainter, rect: QRectF, cell: Cell, answers: Answers | None) -> None:
+        if answer := self._answer(cell, answers):
+            metrics, probability = painter.fontMetrics(), f" {answer[1]}"
+            room = int(rect.width()) - metrics.horizontalAdvance(probability)
+            text = metrics.elidedText(answer[0], Qt.TextElideMode.ElideRight, room) + probability
+            painter.setPen(QColor(theme_of(self).text))
+            painter.drawText(QRectF(rect.x(), rect.bottom() + 3, rect.width(), self._answer_room), _CENTRE, text)
+
     def _paint_scores(self, painter: QPainter, rect: QRectF, key: str) -> None:
         if scores := self._scoring.scores.get(key):
             small = QFont(self.font())
@@ -207,7 +265,8 @@ class Grid(QAbstractScrollArea):
             painter.save()
             painter.setFont(small)
             painter.setPen(QColor(theme_of(self).muted))
-            painter.drawText(QRectF(rect.x(), rect.bottom() + 2, rect.width(), _SCORES), _CENTRE, text)
+            top = rect.bottom() + 2 + self._answer_room
+            painter.drawText(QRectF(rect.x(), top, rect.width(), _SCORES), _CENTRE, text)
             painter.restore()
 
     def _paint_header(self, painter: QPainter, index: int, column: BoardColumn) -> None:
@@ -258,6 +317,13 @@ class Grid(QAbstractScrollArea):
             self.choose(column if span else min(self._chosen[0], column - 1), self._chosen[1])
         self.viewport().update()
 
+    def _follow_asking(self) -> None:
+        if (room := self.fontMetrics().height() + 1 if self._asking.question else 0) != self._answer_room:
+            self._answer_room = room
+            self._lay_out()
+        self.viewport().setCursor(Qt.CursorShape.CrossCursor if self.marking.is_on else Qt.CursorShape.ArrowCursor)
+        self.viewport().update()
+
     def _lay_out(self) -> None:
         board, room = self._controller.board, self.maximumViewportSize()
         if not board.columns:
@@ -267,13 +333,13 @@ class Grid(QAbstractScrollArea):
         aspect = next((image.height / image.width for image in images), 1.0)
         self._margin = self.fontMetrics().horizontalAdvance(f"#{max(board.seeds)}") + 2 * _GAP
         across = (room.width() - self._margin) / columns - _GAP
-        down = ((room.height() - _HEADER) / rows - _SCORES - _GAP) / aspect
+        down = ((room.height() - _HEADER) / rows - self._foot) / aspect
         if down < min(across, 1.5 * _MIN_CELL):  # it will scroll anyway, so use the width
             down, across = across, across - self.verticalScrollBar().sizeHint().width() / columns
         width = int(max(_MIN_CELL, min(across, down)))
         self._cell_size = QSizeF(width, int(width * aspect))
         wide = self._margin + columns * (width + _GAP)
-        high = _HEADER + rows * (self._cell_size.height() + _SCORES + _GAP)
+        high = _HEADER + rows * (self._cell_size.height() + self._foot)
         # Each scroll bar takes room, and so could keep the other in being.
         view = room if wide <= room.width() and high <= room.height() else self.viewport().size()
         for bar, needed, seen in (

@@ -29,6 +29,11 @@ class LinkedZoom(QObject):
         shift = QPointF(pixels.x() / frame.width(), pixels.y() / frame.height())
         self._show(self.rect.topLeft() - shift * self.rect.width(), self.rect.width())
 
+    def whole_image(self, frame: QRectF) -> QRectF:
+        """Where all of an image would lie, when `frame` shows its zoomed part."""
+        size = frame.size() / self.rect.width()
+        return QRectF(frame.topLeft() - QPointF(self.rect.x() * size.width(), self.rect.y() * size.height()), size)
+
     def reset(self) -> None:
         self._show(QPointF(), 1.0)
 

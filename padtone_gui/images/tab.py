@@ -13,6 +13,7 @@ from padtone_engine.planning.study import Study
 from padtone_gui.common.widgets import Line, Picker, button, in_a_row, spaced
 from padtone_gui.engine.job_bar import JobBar
 from padtone_gui.engine.job_handle import JobHandle, ignore_reply
+from padtone_gui.experiment.asking import Asking
 from padtone_gui.experiment.controller import Controller
 from padtone_gui.experiment.prompt_set import PromptSetPicker
 from padtone_gui.experiment.scoring import Scoring
@@ -20,6 +21,7 @@ from padtone_gui.experiment.workspace_watch import WorkspaceWatch
 from padtone_gui.export.exporter import Exporter
 from padtone_gui.images.grid import Grid
 from padtone_gui.images.picture import LinkedZoom
+from padtone_gui.images.question_bar import QuestionBar
 from padtone_gui.images.range_warning import RangeWarning
 from padtone_gui.studies.examples import examples_study
 from padtone_gui.studies.statistics import StatisticsPanel
@@ -31,12 +33,19 @@ _OTHER_SCORERS = {"?name": "Another name…", "?folder": "A folder…"}
 
 class ImagesTab(QSplitter):
     def __init__(
-        self, controller: Controller, scoring: Scoring, zoom: LinkedZoom, exporter: Exporter, watch: WorkspaceWatch
+        self,
+        controller: Controller,
+        scoring: Scoring,
+        asking: Asking,
+        zoom: LinkedZoom,
+        exporter: Exporter,
+        watch: WorkspaceWatch,
     ) -> None:
         super().__init__(Qt.Orientation.Vertical)
         self._controller, self._scoring = controller, scoring
         self._started: str | None = None  # the examples that were last run here
-        self.grid = Grid(controller, scoring, zoom)
+        self.grid = Grid(controller, scoring, asking, zoom)
+        self.question = QuestionBar(asking, self.grid)
         self.running = JobHandle(controller.generator, self, ignore_reply, Priority.SHORT_STUDY)
         self._reading = JobHandle(controller.analyst, self, self._show_studies)
         self.examples = JobBar(
@@ -55,6 +64,11 @@ class ImagesTab(QSplitter):
         self.scorer.picked.connect(self._pick_scorer)
         self.allow = button("Load scorer", "Load the scorer, and download it if it is not here", scoring.allow)
 
+        upper = QWidget()
+        layout = spaced(QVBoxLayout(upper), 4)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.addWidget(self.grid, 1)
+        layout.addWidget(self.question)
         lower = QWidget()
         layout = spaced(QVBoxLayout(lower), 4)
         layout.setContentsMargins(0, 0, 0, 0)
@@ -66,7 +80,7 @@ class ImagesTab(QSplitter):
         layout.addWidget(self.range_warning)
         layout.addLayout(row)
         layout.addWidget(self.statistics, 1)
-        self.addWidget(self.grid)
+        self.addWidget(upper)
         self.addWidget(lower)
         self.setCollapsible(0, False)
         self.reset_sizes()

@@ -15,6 +15,7 @@ from padtone_gui.attention.strip_overlay import attention_overlay
 from padtone_gui.attention.tab import AttentionTab
 from padtone_gui.audit.tab import AuditTab
 from padtone_gui.engine.job_handle import JobHandle
+from padtone_gui.experiment.asking import Asking
 from padtone_gui.experiment.controller import Controller
 from padtone_gui.experiment.remarks import unpinned_remark
 from padtone_gui.experiment.scoring import Scoring
@@ -46,9 +47,10 @@ class Centre(QTabWidget):
         self._opened: StoredResult | None = None
         self._opened_from, self._experiment = "", controller.experiment
         self.scoring, self.link = Scoring(controller, settings), AttentionLink(controller)
+        self.asking = Asking(controller, settings)
         self.exporter = exporter = Exporter(controller, self.scoring, window)
         self.inspector = Inspector(zoom, self.link)
-        self.images = ImagesTab(controller, self.scoring, zoom, exporter, watch)
+        self.images = ImagesTab(controller, self.scoring, self.asking, zoom, exporter, watch)
         self.attention = AttentionTab(controller, self.link, self.images.grid, exporter)
         self.causal, self.audit = (
             CausalTab(controller, self.scoring, exporter),

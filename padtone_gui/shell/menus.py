@@ -37,6 +37,7 @@ Ctrl+wheel, + and − zoom the pads. Pointing at a token shows its attention map
 
 In the grid
 Ctrl+wheel zooms all images and dragging pans them. Arrows choose an image; Delete unpins its column.
+A question typed under the grid is answered for every image. Shift+drag then asks it about a region.
 
 Drop an exported figure to restore its experiment, or a prompt file to start a study.
 
@@ -125,6 +126,7 @@ def add_study_menu(window: QMainWindow, centre: Centre, opener: Opener) -> None:
         act()
 
     study = window.menuBar().addMenu("&Study")
+    _add(study, "Ask a &question", partial(in_tab, centre.images, centre.images.question.field.setFocus), "Ctrl+K")
     _add(study, "Run &examples", partial(in_tab, centre.images, centre.images.run_examples), "Ctrl+R")
     _add(study, "&New study…", partial(in_tab, centre.study, centre.study.dialog.start_new), "Ctrl+N")
     _add(study, "&Open study file…", lambda: opener.open_path(ask_open(window, "Open a study file", [".toml"])))
