@@ -25,7 +25,7 @@ class Setting:
     metavar: str | None = None  # None: the choices of its Literal
     # What suits one model spoils another's images, so the window clears it when the model changes.
     per_model: bool = False
-    # Give every new option this. Stored text is compared and hashed, so it must not gain a null.
+    # Give every new option this. Stored text is compared and hashed, so it must not gain a null or [].
     omit_if_none: bool = False
 
 
@@ -54,7 +54,7 @@ class Typed(Frozen):
     def _as_stored(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
         fields: dict[str, Any] = dump(self)
         for name in _omitted_if_none(type(self)):
-            if name in fields and fields[name] is None:
+            if name in fields and fields[name] in (None, (), []):
                 del fields[name]
         return {name: fields[name] for name in self.key_order if name in fields} | fields
 

@@ -53,6 +53,8 @@ def image_table_bytes(frame: "DataFrame", suffix: str) -> bytes:
 
 def matching_rows(frame: "DataFrame", chosen: Filter, condition: str | None) -> "DataFrame":
     """The filter's text is a test such as `colour < 0.5`, or else is looked for in the prompt and its fields."""
+    import pandas
+
     wanted = np.array(frame.index.get_level_values(0) == chosen.variant)
     for name, value in (("condition", condition), ("category", chosen.category), ("prompt", chosen.prompt)):
         if value is not None and name in frame:
@@ -61,13 +63,10 @@ def matching_rows(frame: "DataFrame", chosen: Filter, condition: str | None) -> 
     if not chosen.text.strip():
         return frame
     if (test := _TEST.fullmatch(chosen.text.strip())) and test[1] in frame:
-        column, compare = frame[test[1]], _COMPARISONS[test[2]]
-        if column.dtype.kind not in "fi":
-            return frame[column.str.casefold() == test[3].casefold()] if test[2] == "=" else frame[:0]
-        try:
-            return frame[np.asarray(compare(column, float(test[3])))]
-        except ValueError:
-            return frame[:0]
+        column, number = frame[test[1]], pandas.to_numeric(test[3], errors="coerce")
+        if np.isnan(number):
+            return frame[column.astype(str).str.casefold() == test[3].casefold()] if test[2] == "=" else frame[:0]
+        return frame[np.asarray(_COMPARISONS[test[2]](pandas.to_numeric(column, errors="coerce"), number))]
     texts = frame.drop(columns=["study", "model", "condition", "image"]).select_dtypes(exclude="number")
     found = [column.str.contains(chosen.text, case=False, regex=False, na=False) for _, column in texts.items()]
     return frame[np.any(found, axis=0)]

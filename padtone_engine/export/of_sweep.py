@@ -58,7 +58,7 @@ def effect_map(found: CausalMap, measures: str | Sequence[str], *, simultaneous:
         panels=panels,
         low=-top,
         high=top,
-        bar_label="effect: base 0, donor 1" if in_shares else "change from the base run",
+        bar_label="base 0, donor 1" if in_shares else "change from the base run",
         x_label=across,
         y_label=down,
         x_ticks=x_ticks,

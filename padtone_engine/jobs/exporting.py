@@ -94,8 +94,8 @@ class SaveImageTable(SimpleJob[Path]):
 class SaveReport(SimpleJob[Path]):
     workspace: Path
     name: str
-    comparison: Comparison | None
     path: Path
+    comparison: Comparison | None = None
 
     def reply(self) -> Path:
         check_lone_page(self.path)

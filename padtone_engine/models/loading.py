@@ -2,8 +2,8 @@
 
 import gc
 import inspect
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack
 from importlib import import_module
 from typing import Any
 
@@ -21,6 +21,7 @@ from padtone_engine.models.families import FAMILIES
 from padtone_engine.models.library_errors import library_errors
 from padtone_engine.models.loras import add_loras
 from padtone_engine.models.private_names import pinned_to
+from padtone_engine.models.quiet import without_progress_bars
 
 
 def load_model(
@@ -37,7 +38,7 @@ def load_model(
     try:
         with library_errors():  # a broken installation
             import_libraries(layout.family.pipeline_class)
-        with _without_progress_bars():
+        with without_progress_bars("diffusers", "transformers"):
             networks = _load_networks(layout, torch_dtype)
             model = layout.family(_assemble(checkpoint, networks, device), networks, device, torch_dtype)
             model.finish_loading({part.name: part.path for part in layout.parts})
@@ -99,13 +100,3 @@ def _assemble(checkpoint: Checkpoint, networks: dict[str, Any], device: torch.de
 
 def _pipeline_class(layout: Layout) -> Any:
     return getattr(import_module("diffusers"), layout.family.pipeline_class)
-
-
-@contextmanager
-def _without_progress_bars() -> Iterator[None]:
-    with ExitStack() as restore:
-        for logging in map(import_module, ("diffusers.utils.logging", "transformers.utils.logging")):
-            if logging.is_progress_bar_enabled():
-                logging.disable_progress_bar()
-                restore.callback(logging.enable_progress_bar)
-        yield

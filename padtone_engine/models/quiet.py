@@ -3,6 +3,9 @@
 import os
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from importlib import import_module
 
 
 def quieten_libraries() -> None:
@@ -13,3 +16,13 @@ def quieten_libraries() -> None:
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     if not sys.warnoptions:
         warnings.simplefilter("ignore")
+
+
+@contextmanager
+def without_progress_bars(*libraries: str) -> Iterator[None]:
+    with ExitStack() as restore:
+        for logging in (import_module(f"{library}.utils.logging") for library in libraries):
+            if logging.is_progress_bar_enabled():
+                logging.disable_progress_bar()
+                restore.callback(logging.enable_progress_bar)
+        yield

@@ -16,7 +16,7 @@ from padtone_engine.core.levels import ENCODER
 from padtone_engine.core.measures import MAX_MEASURES, Measure, require_distinct
 from padtone_engine.core.options import Options
 from padtone_engine.core.settings import MAX_SCALE, MAX_SEED, RunSettings, SamplingSettings, Seed, Text, parse_lora
-from padtone_engine.core.typed import fields_of
+from padtone_engine.core.typed import Setting, fields_of
 from padtone_engine.prompts.files import MAX_PROMPTS, Prompt
 from padtone_engine.prompts.sets import load_prompts, usual_pairs, usual_prompts
 from padtone_engine.wording.descriptions import label
@@ -86,7 +86,11 @@ class Study(RunSettings):
     scorer: str | None = None
     kid_features: str | None = None
     conditions: tuple[NamedCondition, ...] = PAPER_CONDITIONS
-    measures: Annotated[tuple[Measure, ...], pydantic.Field(max_length=MAX_MEASURES)] = ()
+    measures: Annotated[
+        tuple[Measure, ...],
+        pydantic.Field(max_length=MAX_MEASURES),
+        Setting("What is asked of each image.", omit_if_none=True),
+    ] = ()
 
     @classmethod
     def like(cls, options: Options, **fields: Any) -> "Study":

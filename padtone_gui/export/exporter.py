@@ -69,7 +69,7 @@ class Exporter(QObject):
             self._save("images", IMAGE_TABLE_SUFFIXES, partial(SaveImageTable, frame))
 
     def report(self, name: str, comparison: Comparison | None = None) -> None:
-        self._save("report", [".html"], partial(SaveReport, self._controller.workspace, name, comparison))
+        self._save("report", [".html"], partial(SaveReport, self._controller.workspace, name, comparison=comparison))
 
     def _open(self, dialog: FigureDialog) -> None:
         dialog.saved.connect(self._saved)

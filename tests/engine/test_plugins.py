@@ -37,7 +37,7 @@ def scaled(state, site):
 
 @pytest.fixture(autouse=True)
 def no_plugins_yet(monkeypatch):
-    monkeypatch.setattr(plugins, "_edits", {})
+    monkeypatch.setattr(plugins, "_functions", {})
 
 
 @pytest.fixture

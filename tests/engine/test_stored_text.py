@@ -66,11 +66,6 @@ def study(_):
     return [whole.model_dump_json(), study_text(whole), Study(model="m").model_dump_json()]
 
 
-def sweep(_):
-    swept = Options(prompt="a red boat", replace='"red"', level="diffusion", fill="zeros", **RUN)
-    return plan_for(Sweep(options=swept, over=["tokens", "blocks"])).study.model_dump_json()
-
-
 def experiment(_):
     selection = {"span": "pads", "direction": "keep", "level": "diffusion", "blocks": "1:", "mean_of": "p.csv"}
     columns = {"earlier": [{"replace": "eos"}], "pinned": CONDITIONS, "seeds": [4, 2], "prompt_set": "p.csv"}
@@ -78,12 +73,19 @@ def experiment(_):
     return [whole.model_dump_json(), Experiment(model="m", prompt="", steps=0, guidance=500.0).model_dump_json()]
 
 
-WRITERS = [images, study_run, options, study, sweep, experiment]
+WRITERS = [images, study_run, options, study, experiment]
 
 
 @pytest.mark.parametrize("write", WRITERS)
 def test_the_text_is_that_of_version_0_3_0(write, engine):
     assert write(engine) == json.loads(PINNED.read_text(encoding="utf-8"))[write.__name__]
+
+
+def test_a_sweep_has_the_conditions_of_version_0_3_0_and_so_its_images():
+    swept = Options(prompt="a red boat", replace='"red"', level="diffusion", fill="zeros", **RUN)
+    now = plan_for(Sweep(options=swept, over=["tokens", "blocks"])).study
+    then = Study.model_validate_json(json.loads(PINNED.read_text(encoding="utf-8"))["sweep"])
+    assert [arm.condition for arm in now.arms if not arm.edit] == [arm.condition for arm in then.arms]
 
 
 def test_a_saved_experiment_opens_unchanged_even_with_a_value_out_of_bounds():

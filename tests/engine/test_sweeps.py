@@ -79,7 +79,7 @@ def test_token_cells_and_their_coarse_first_order(design, spans):
         plan_for(Sweep(options=Options(**BASE), over=["tokens"], **design)),
         tokenize("mini-flux", BASE["prompt"]),
     )
-    conditions = dict(zip(plan.cells, plan.study.arms[2:], strict=True))
+    conditions = dict(zip(plan.cells, plan.study.arms[3:], strict=True))
     assert [select(conditions[(index,)].replace, tokens) for index in range(len(spans))] == [
         select(span, tokens) for span in spans
     ]

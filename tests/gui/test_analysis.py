@@ -84,7 +84,7 @@ def test_rivals_a_causal_map_and_the_audit(user, tmp_path):
     user.controller.change(pinned=(), span="", earlier=(), fill=None)
     tab = user.open_tab("causal")
     tab.seeds.setValue(1)
-    user.wait(lambda: "15 cells: 17 images" in tab.job.text.text())
+    user.wait(lambda: "15 cells: 18 images" in tab.job.text.text())
     user.click(tab.job.button)
     user.wait(lambda: tab.found and not tab.running.activity)
     effects = dict(zip(tab.map.chart.x_ticks, tab.map.chart.panels[0].values[0], strict=True))
@@ -120,7 +120,7 @@ def test_a_slow_image_has_a_preview_and_changed_weights_outdate_the_map(open_win
     controller.change(size=None, steps=1)
     user.settle()
     tab = user.open_tab("causal")
-    user.pick(tab.measure, "pixels")
+    user.pick(tab.measure, ("pixels",))
     tab.run()
     user.wait(lambda: tab.found and not tab.running.activity)
     assert not tab.map.canvas.is_stale

@@ -97,7 +97,7 @@ def test_a_broken_plugin_is_named_and_one_that_hangs_can_be_given_up(open_window
 
 
 def test_one_image_from_a_changed_plugin_outdates_the_others(engine, plugin, monkeypatch):
-    monkeypatch.setattr(plugins, "_edits", {})
+    monkeypatch.setattr(plugins, "_functions", {})
     plugins.load_plugin(plugin)
     board = Board()
     board.arrange(Experiment(steps=1, seeds=(0, 1), edit="blanked"), None)

@@ -14,6 +14,7 @@ from padtone_engine.core.errors import PadtoneError
 from padtone_engine.models.checkpoints.original_names import LayerNames
 from padtone_engine.models.checkpoints.parts import Part
 from padtone_engine.models.library_errors import library_errors
+from padtone_engine.models.quiet import without_progress_bars
 
 Tensors = dict[str, Tensor]
 # From open_clip's names to those of transformers' CLIP.
@@ -39,7 +40,7 @@ def from_folder(part: Part, dtype: torch.dtype) -> Any:
         raise PadtoneError(f"{part.path} has no complete set of weight files.")
     formats = {"variant": weights.variant, "use_safetensors": weights.names[0].endswith(".safetensors")}
     network_class = class_of(part)
-    with library_errors():
+    with library_errors(), without_progress_bars("transformers"):
         network, report = network_class.from_pretrained(part.path, output_loading_info=True, dtype=dtype, **formats)
     return _finished(part, network, report["missing_keys"])
 
