@@ -180,13 +180,14 @@ class _Layout:
         under = y + height + 0.2 * self._em
         if key in self._answers:
             self._write(x + width / 2, under, self._answers[key], 0.85, ha="center")
+            under += _height([self._answers[key]], 0.85 * self._em)
         if scores := self._grid.scores.get(key):
             lines = [
                 f"{name} {value:.2f}"
                 for name, value in zip(("CLIP", "to full"), scores, strict=True)
                 if value is not None
             ]
-            self._write(x + width / 2, under + self._answer_room, "\n".join(lines), 0.75, ha="center", color=_MUTED)
+            self._write(x + width / 2, under, "\n".join(lines), 0.75, ha="center", color=_MUTED)
 
     def _outline(self, x: float, y: float, region: Region) -> None:
         """Black and white, so that it shows on any image."""

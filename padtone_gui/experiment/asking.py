@@ -116,7 +116,8 @@ class Asking(QObject):
         self.changed.emit()
 
     def _follow_board(self) -> None:
-        cells = (cell for column in self._controller.board.columns for cell in column.cells)
+        rows = zip(*(column.cells for column in self._controller.board.columns), strict=True)
+        cells = (cell for row in rows for cell in row)  # the top ones are on show, so they are answered first
         shown = (cell.shown for cell in cells if cell.shown and not cell.stale and self.question)
         images = {result.request.key: result.image for result in shown if not result.provenance.blanked}
         # An image that was deleted and made again keeps its key, but may have other pixels.

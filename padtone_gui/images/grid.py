@@ -27,6 +27,7 @@ from padtone_gui.experiment.asking import Asking
 from padtone_gui.experiment.board import BoardColumn, Cell
 from padtone_gui.experiment.controller import Controller
 from padtone_gui.experiment.scoring import Scoring
+from padtone_gui.images.answer_lines import answer_lines
 from padtone_gui.images.marking import Marking
 from padtone_gui.images.picture import LinkedZoom, Picture
 
@@ -34,6 +35,7 @@ _TITLE = 44  # where a title ends if its subtitle takes one line
 _HEADER = _TITLE + 33
 _GAP = 6
 _SCORES = 13  # the room under an image
+_ANSWER_LINES = 3
 _MIN_CELL = 112
 _STALE_OPACITY = 0.3
 _PREVIEW_OPACITY = 0.6
@@ -55,7 +57,7 @@ class Grid(QAbstractScrollArea):
         self.setAccessibleName("Images")
         self._controller, self._scoring, self._zoom = controller, scoring, zoom
         self._asking, self.marking = asking, Marking(asking)
-        self._answer_room = 0  # between an image and its scores
+        self._question, self._answer_room = "", 0  # under each image, besides that for its scores
         self._chosen = (0, 0)
         self._span = controller.experiment.span
         self._pictures: dict[str, Picture] = {}
@@ -192,8 +194,7 @@ class Grid(QAbstractScrollArea):
             for index, column in enumerate(board.columns):
                 for row, cell in enumerate(column.cells):
                     if (rect := self.cell_rect(index, row)).adjusted(0, 0, 0, self._foot).intersects(room):
-                        self._paint_cell(painter, rect, cell, column, row)
-                        self._paint_answer(painter, rect, cell, answers)
+                        self._paint_cell(painter, rect, cell, column, row, answers)
             if board.columns:
                 painter.setBrush(Qt.BrushStyle.NoBrush)
                 painter.setPen(QPen(QColor(theme.text), 2))
@@ -207,7 +208,9 @@ class Grid(QAbstractScrollArea):
             for index, column in enumerate(board.columns):
                 self._paint_header(painter, index, column)
 
-    def _paint_cell(self, painter: QPainter, rect: QRectF, cell: Cell, column: BoardColumn, row: int) -> None:
+    def _paint_cell(
+        self, painter: QPainter, rect: QRectF, cell: Cell, column: BoardColumn, row: int, answers: Answers | None
+    ) -> None:
         theme = theme_of(self)
         painter.fillRect(rect, QColor(theme.card))
         preview = self._controller.activity and self._controller.activity.preview
@@ -235,7 +238,9 @@ class Grid(QAbstractScrollArea):
         elif cell.shown.provenance.blanked:
             text = "Blanked by the checkpoint's safety checker"
         else:
-            self._paint_scores(painter, rect, cell.shown.request.key)
+            # Spare room goes last, or the scores would seem to be those of the image below.
+            taken = self._paint_answer(painter, rect, cell, answers)
+            self._paint_scores(painter, rect.translated(0, taken), cell.shown.request.key)
             return
         painter.setPen(QColor(theme.warning if cell.error else theme.text if cell.stale else theme.muted))
         painter.drawText(rect.adjusted(8, 4, -8, -4), _CENTRE | Qt.TextFlag.TextWordWrap, text)
@@ -246,13 +251,16 @@ class Grid(QAbstractScrollArea):
         key = cell.shown.request.key
         return answers.texts(key) if key in answers.replies and not cell.shown.provenance.blanked else None
 
-    def _paint_answer(self, painter: QPainter, rect: QRectF, cell: Cell, answers: Answers | None) -> None:
-        if answer := self._answer(cell, answers):
-            metrics, probability = painter.fontMetrics(), f" {answer[1]}"
-            room = int(rect.width()) - metrics.horizontalAdvance(probability)
-            text = metrics.elidedText(answer[0], Qt.TextElideMode.ElideRight, room) + probability
-            painter.setPen(QColor(theme_of(self).text))
-            painter.drawText(QRectF(rect.x(), rect.bottom() + 3, rect.width(), self._answer_room), _CENTRE, text)
+    def _paint_answer(self, painter: QPainter, rect: QRectF, cell: Cell, answers: Answers | None) -> int:
+        """Gives the height that it took."""
+        if (answer := self._answer(cell, answers)) is None:
+            return 0
+        metrics = self.fontMetrics()
+        lines = answer_lines(*answer, metrics, int(rect.width()), self._answer_room // metrics.height())
+        height = len(lines) * metrics.height()
+        painter.setPen(QColor(theme_of(self).text))
+        painter.drawText(QRectF(rect.x(), rect.bottom() + 2, rect.width(), height), _CENTRE, "\n".join(lines))
+        return height
 
     def _paint_scores(self, painter: QPainter, rect: QRectF, key: str) -> None:
         if scores := self._scoring.scores.get(key):
@@ -265,8 +273,7 @@ class Grid(QAbstractScrollArea):
             painter.save()
             painter.setFont(small)
             painter.setPen(QColor(theme_of(self).muted))
-            top = rect.bottom() + 2 + self._answer_room
-            painter.drawText(QRectF(rect.x(), top, rect.width(), _SCORES), _CENTRE, text)
+            painter.drawText(QRectF(rect.x(), rect.bottom() + 2, rect.width(), _SCORES), _CENTRE, text)
             painter.restore()
 
     def _paint_header(self, painter: QPainter, index: int, column: BoardColumn) -> None:
@@ -318,13 +325,26 @@ class Grid(QAbstractScrollArea):
         self.viewport().update()
 
     def _follow_asking(self) -> None:
-        if (room := self.fontMetrics().height() + 1 if self._asking.question else 0) != self._answer_room:
-            self._answer_room = room
-            self._lay_out()
+        if self._asking.question != self._question:
+            self._question = self._asking.question
+            self._answer_room = self.fontMetrics().height() if self._question else 0
+        self._lay_out()
         self.viewport().setCursor(Qt.CursorShape.CrossCursor if self.marking.is_on else Qt.CursorShape.ArrowCursor)
         self.viewport().update()
 
     def _lay_out(self) -> None:
+        """The room for answers only grows during a question, so that the images stay still as answers come and go."""
+        self._size_cells()
+        answers, metrics, width = self._asking.answers, self.fontMetrics(), int(self._cell_size.width())
+        if answers and answers.replies:
+            lines = max(
+                len(answer_lines(*answers.texts(key), metrics, width, _ANSWER_LINES)) for key in answers.replies
+            )
+            if lines * metrics.height() > self._answer_room:
+                self._answer_room = lines * metrics.height()
+                self._lay_out()
+
+    def _size_cells(self) -> None:
         board, room = self._controller.board, self.maximumViewportSize()
         if not board.columns:
             return

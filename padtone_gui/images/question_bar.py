@@ -25,7 +25,7 @@ class QuestionBar(QWidget):
         self.region = button("Region", "Ask about a part of the images (or Shift+drag on one)", self._switch_marking)
         self.region.setCheckable(True)
         self.whole = button("Whole image", "Remove the region", self._unmark)
-        self.judge = Picker("Judge", letters=20)
+        self.judge = Picker("Judge", letters=23)
         self.status, self.problem = Line("muted"), label(style="note", wrap=True)
         self.problem.setMinimumWidth(120)
         self.allow = button("", "Load the judge, and download it if it is not here", asking.allow)
