@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -34,7 +35,7 @@ _FLOORS_IN_A_SCALE = 4  # so that rounding alone never gets a strong colour
 def effect_map(found: CausalMap, measures: str | Sequence[str], *, simultaneous: bool = False) -> Maps:
     """One panel for each measure, on one scale that fits them. The first axis runs across."""
     names, sweep = [measures] if isinstance(measures, str) else list(measures), found.plan.sweep
-    axes = list(_tick_labels(found).items())
+    axes = [_shortened(name, ticks) for name, ticks in _tick_labels(found).items()]
     (across, x_ticks), (down, y_ticks) = axes[0], axes[1] if axes[1:] else ("", [])
     effects = [found.by_measure[name] for name in names]
     in_shares = not sweep.is_over_prompts or all(_has_clear_scale(one) for one in effects)
@@ -203,6 +204,12 @@ def _title(found: CausalMap) -> str:
 def _tick_labels(found: CausalMap) -> dict[str, list[str]]:
     """A prompt may hold a word twice."""
     return {name: numbered([tick.label for tick in ticks]) for name, ticks in found.plan.axes.items()}
+
+
+def _shortened(axis: str, ticks: list[str]) -> tuple[str, list[str]]:
+    """An axis of nothing but pads says so once."""
+    pads = [found[1] for tick in ticks if (found := re.fullmatch(r"pads\[([\d:]+)\]", tick))]
+    return ("pads", pads) if len(pads) == len(ticks) else (axis, ticks)
 
 
 def _problem(found: CausalMap, measure: str) -> str:

@@ -206,10 +206,16 @@ def _cells(
     conditions = [NamedCondition(name="full"), _other_end(part, options.mean_of)]
     base = conditions[FULL if part.direction == "replace" else OTHER_END]
     conditions.append(base.model_copy(update={"name": "rounding", "edit": ROUNDING_EDIT}))
+    names = {condition.label for condition in conditions}
     for cell in cells:
         own = [ticks[index] for ticks, index in zip(axes.values(), cell, strict=True)]
-        changes, name = [tick.change for tick in own], f"{' × '.join(tick.label for tick in own)} {list(cell)}"
-        conditions.append(NamedCondition.model_validate(shared | changes[0] | changes[-1] | {"name": name}))
+        name = ", ".join(
+            tick.label if axis == "tokens" else f"{axis} {tick.label}" for axis, tick in zip(axes, own, strict=True)
+        )
+        if name in names:  # a word may come twice, or be called like one of the ends
+            name += f" {list(cell)}"
+        names.add(name)
+        conditions.append(NamedCondition.model_validate(shared | own[0].change | own[-1].change | {"name": name}))
     return cells, conditions
 
 

@@ -53,7 +53,10 @@ class CausalTab(QWidget):
         self._started: Sweep | None = None
         self._shown: Sweep | None = None  # the one that `found` answers
         self.over = Picker("Sweep over", options={axes: " × ".join(axes).capitalize() for axes in _AXES}, letters=11)
-        self.grouping, self.measure = Picker("Tokens", options=_GROUPINGS), Picker("Measure", options=_MEASURES)
+        self.grouping, self.measure = (
+            Picker("Tokens", options=_GROUPINGS),
+            Picker("Measure", options=_MEASURES, letters=18),
+        )
         self.source, self.simultaneous = MapSource(controller), QCheckBox("Simultaneous")
         self.simultaneous.setToolTip("Widen the cells' intervals, so that all of them hold together")
         self.gallery = Gallery(controller)

@@ -51,7 +51,7 @@ class StatisticsPanel(Card):
             PlotCanvas(name, on_card=True) for name in ("CLIP scores", "KID", "Scores by prompt")
         )
         self.means, self.changes = (PlotCanvas(name, on_card=True) for name in ("Measures", "Paired differences"))
-        self.measures, self.comparing = Picker("Measures", letters=14), ComparisonBar(controller)
+        self.measures, self.comparing = Picker("Measures", letters=20), ComparisonBar(controller)
         self.measures.picked.connect(self._refresh)
         self.comparing.changed.connect(self._refresh)
         self.count = Line("muted")

@@ -10,6 +10,7 @@ import transformers
 from safetensors.torch import save_file
 
 from padtone_engine.models import loading
+from padtone_engine.models.quiet import without_progress_bars
 from tests.support import vocabularies
 from tests.support.pipelines import BETAS, MINI_FLUX
 
@@ -104,7 +105,7 @@ SHAPES = {
 def build(shape, device, dtype, stack):
     """The pipeline, and a folder from which Padtone gets the same networks without tens of gigabytes on disk."""
     torch.manual_seed(0)
-    stack.enter_context(loading._without_progress_bars())
+    stack.enter_context(without_progress_bars("diffusers", "transformers"))
     torch.set_default_dtype(dtype)
     with torch.device(device):
         pipe = SHAPES[shape][0]()

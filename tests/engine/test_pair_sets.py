@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from functools import partial
 
 import pytest
 
@@ -12,8 +13,8 @@ PARTS = ("first_colour", "first_thing", "second_colour", "second_thing")
 ANY_COLOUR = r"\b(red|orange|yellow|green|blue|purple|pink|brown|black|white|gr[ae]y|gold(?:en)?|silver)\b"
 
 
-def phrase(colour, thing):
-    return f"{'an' if colour == 'orange' else 'a'} {colour} {thing}"
+def phrase(colour, thing, article=None):
+    return f"{article or ('an' if colour == 'orange' else 'a')} {colour} {thing}"
 
 
 @pytest.mark.parametrize(("name", "count"), [("scene-pairs", 100), ("binding-pairs", 120)])
@@ -27,9 +28,12 @@ def test_the_counterfactual_exchanges_the_two_colours(name, count):
         # Not even inside another word, where a span could find it.
         assert [one.prompt.count(word) for word in set(words)] == [1] * 4
         assert re.findall(ANY_COLOUR, one.prompt) == [colour, other_colour]
-        pattern = rf"(.*)\b{phrase(colour, thing)}\b(.*)\b{phrase(other_colour, other_thing)}\b(.*)"
-        before, between, after = re.fullmatch(pattern, one.prompt).groups()
-        exchanged = f"{before}{phrase(other_colour, thing)}{between}{phrase(colour, other_thing)}{after}"
+        article = "the" if name == "binding-pairs" and "orange" in words else None
+        first, second = (partial(phrase, thing=own, article=article) for own in (thing, other_thing))
+        before, between, after = re.fullmatch(
+            rf"(.*)\b{first(colour)}\b(.*)\b{second(other_colour)}\b(.*)", one.prompt
+        ).groups()
+        exchanged = f"{before}{first(other_colour)}{between}{second(colour)}{after}"
         assert one.fields["counterfactual"] == exchanged
 
 
@@ -55,3 +59,13 @@ def test_the_first_rows_are_balanced_wherever_the_set_is_cut(name, parts, values
 
 def test_no_object_of_the_binding_pairs_comes_twice():
     assert len({one.fields[part] for one in load_prompts("binding-pairs") for part in PARTS[1::2]}) == 240
+
+
+def test_each_word_of_a_binding_pair_has_the_same_rows_in_t5():
+    """A swap copies rows by number, and T5 cuts "a" into two tokens and "an" into one."""
+    from transformers import AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained("google-t5/t5-small")
+    for one in load_prompts("binding-pairs"):
+        ids, others = tokenizer([one.prompt, one.fields["counterfactual"]]).input_ids
+        assert sum(own != other for own, other in zip(ids, others, strict=True)) == 2
