@@ -10,11 +10,14 @@ from padtone_engine.jobs.protocol import Job, Send, SimpleJob
 from padtone_engine.jobs.replies import ColumnChoice, Described, LacksBase
 from padtone_engine.planning.study import Study
 from padtone_engine.planning.sweep import Sweep
+from padtone_engine.prompts.files import AmbiguousColumnError, Prompt
+from padtone_engine.prompts.sample import PromptSample, sample_prompts
 from padtone_engine.prompts.sets import file_notes
 
 if TYPE_CHECKING:
     from padtone_engine.jobs.services.reader import Reader
     from padtone_engine.studies.preview import Preview
+    from padtone_engine.studies.prompt_preview import PromptPreview
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,29 @@ class PreviewStudy(Job["Reader", "Preview | ColumnChoice"]):
 
     def run(self, service: "Reader", send: "Send[Preview | ColumnChoice]") -> None:
         send(service.preview_study(self.workspace, self.study))
+
+
+@dataclass(frozen=True)
+class PreviewPrompt(Job["Reader", "PromptPreview"]):
+    study: Study
+    prompt: Prompt
+    fields: tuple[str, ...]
+
+    def run(self, service: "Reader", send: "Send[PromptPreview]") -> None:
+        send(service.preview_prompt(self.study, self.prompt, self.fields))
+
+
+@dataclass(frozen=True)
+class SamplePrompts(SimpleJob[PromptSample | ColumnChoice]):
+    source: str | tuple[str | Prompt, ...]
+    column: str | None
+    first: int | None
+
+    def reply(self) -> PromptSample | ColumnChoice:
+        try:
+            return sample_prompts(self.source, self.column, self.first)
+        except AmbiguousColumnError as error:
+            return ColumnChoice(error.candidates)
 
 
 @dataclass(frozen=True)

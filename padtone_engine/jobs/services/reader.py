@@ -10,8 +10,9 @@ from padtone_engine.jobs.replies import ColumnChoice, Described, LacksBase
 from padtone_engine.models.checkpoints.checkpoint import open_checkpoint
 from padtone_engine.planning.study import Study
 from padtone_engine.planning.sweep import Sweep
-from padtone_engine.prompts.files import AmbiguousColumnError
+from padtone_engine.prompts.files import AmbiguousColumnError, Prompt
 from padtone_engine.studies.preview import Preview, preview_study
+from padtone_engine.studies.prompt_preview import PromptPreview, preview_prompt
 from padtone_engine.studies.sweep_plans import plan_for
 from padtone_engine.workspace.store import Workspace
 
@@ -36,6 +37,9 @@ class Reader:
             return preview_study(study, Workspace(workspace))
         except AmbiguousColumnError as error:
             return ColumnChoice(error.candidates)
+
+    def preview_prompt(self, study: Study, prompt: Prompt, fields: Sequence[str]) -> PromptPreview:
+        return preview_prompt(study, prompt, fields)
 
     def sweep_cost(self, workspace: Path, sweep: Sweep) -> str:
         plan = plan_for(sweep)
