@@ -65,6 +65,9 @@ def sweep(
         ),
     ] = None,
     simultaneous: Simultaneous = False,
+    draft: Annotated[
+        bool, typer.Option("--draft", help="Only estimate each cell, from one call and no image.")
+    ] = False,
     seeds: Annotated[int, typer.Option(help="Average over this many seeds, from --seed on.")] = 1,
     scorer: Scorer = None,
     workspace: Folder = None,
@@ -91,6 +94,8 @@ def sweep(
         defaults["replace"] = "all"
     if (prompt is None) == (prompts is None):
         raise PadtoneError("Give either --prompt TEXT or --prompts FILE.")
+    if draft and (measure or measures):
+        raise PadtoneError("A draft makes no images, so it takes no measure. Leave out --draft for the exact map.")
     options = Options(model=model, prompt=prompt or "", **defaults | parsed(given))
     defined = {one.name: one for one in read_measures(measures)} if measures else {}
     shown = list(dict.fromkeys(measure or list(defined)[:1]))
@@ -107,15 +112,19 @@ def sweep(
         "measures": taken,
     }
     design |= {"prompts": prompts, "column": column, "first": first, "seed_from": seed_from}
-    asked = Sweep.asked_for(options, over, scorer=scorer or (None if needs_scorer else "none"), **design)
+    asked = Sweep.asked_for(options, over, scorer=scorer or (None if needs_scorer and not draft else "none"), **design)
     plan, opened = plan_for(asked), Workspace(workspace)
     check_folder(out, "sweep", force=force)
     preview = preview_study(plan.study, opened)
-    say(*preview.notes, f"{len(plan.cells):,} cells: {preview.cost}.")
+    say(*preview.notes, f"{len(plan.cells):,} cells" + (", as a draft." if draft else f": {preview.cost}."))
     from padtone_engine.studies.sweeping import run_sweep
 
     with _pool(workers, cluster, options.device) as pool, progress_bar() as on_progress:
-        found = run_sweep(plan, opened, on_progress, pool)
+        found = run_sweep(plan, opened, on_progress, pool, draft=draft)
+    if draft:
+        _write(out, "sweep", sweep_files(found, (), opened, out), force=force)
+        say(f"Wrote a draft to {out}. It says where to look; the same command without --draft gives the result.")
+        return
     shown = shown or ["clip_image" if found.scorer.id else "pixels"]
     _write(out, "sweep", sweep_files(found, shown, opened, out, simultaneous=simultaneous), force=force)
     say(*dict.fromkeys(filter(None, map(found.problem, shown))))

@@ -35,8 +35,6 @@ _FLOORS_IN_A_SCALE = 4  # so that rounding alone never gets a strong colour
 def effect_map(found: CausalMap, measures: str | Sequence[str], *, simultaneous: bool = False) -> Maps:
     """One panel for each measure, on one scale that fits them. The first axis runs across."""
     names, sweep = [measures] if isinstance(measures, str) else list(measures), found.plan.sweep
-    axes = [_shortened(name, ticks) for name, ticks in _tick_labels(found).items()]
-    (across, x_ticks), (down, y_ticks) = axes[0], axes[1] if axes[1:] else ("", [])
     effects = [found.by_measure[name] for name in names]
     in_shares = not sweep.is_over_prompts or all(_has_clear_scale(one) for one in effects)
     shown = [one.shares if in_shares else one.changes for one in effects]
@@ -51,7 +49,8 @@ def effect_map(found: CausalMap, measures: str | Sequence[str], *, simultaneous:
         f"The scale runs from −{top:g} to {top:g}.",
         _interval_note(found, effects, floor, simultaneous=simultaneous),
         "Grey cells have no value." if any(np.isnan(panel.values).any() for panel in panels) else "",
-        _settings_note(found),
+        agreement_note(found, names[0]),
+        _settings_note(found) + ("" if found.is_finished else " Unfinished."),
     ]
     problems = [problem for name in names if (problem := _problem(found, name))]
     return Maps(
@@ -60,12 +59,37 @@ def effect_map(found: CausalMap, measures: str | Sequence[str], *, simultaneous:
         low=-top,
         high=top,
         bar_label="base 0, donor 1" if in_shares else "change from the base run",
-        x_label=across,
-        y_label=down,
-        x_ticks=x_ticks,
-        y_ticks=y_ticks,
+        **_axes(found),
         note=problems[0] if len(problems) == len(names) else " ".join(filter(None, notes)),
     )
+
+
+def draft_map(found: CausalMap) -> Maps:
+    """Its colours are not an exact map's, so that neither is taken for the other."""
+    values, top = np.atleast_2d(found.drafts.T), _round_up(float(np.nan_to_num(found.drafts).max()))
+    notes = [
+        "A draft says where to look, and is no result. Each cell runs only the first denoiser call that it patches.",
+        "Its value is the mean absolute change in the predicted final latents, over that between donor and base.",
+        f"The scale runs from 0 to {top:g}.",
+        _settings_note(found) + ("" if found.is_drafted else " Unfinished."),
+    ]
+    panels, title = [Panel(name="", values=values)], f"Draft: {_title(found)}"
+    return Maps(title=title, panels=panels, high=top, bar_label="draft", note=" ".join(notes), **_axes(found))
+
+
+def agreement_note(found: CausalMap, measure: str) -> str:
+    own = found.agreement(measure)
+    return (
+        f"The draft's rank correlation with {counted(own.cells, 'exact cell')} is {own.correlation:z.2f}."
+        if own
+        else ""
+    )
+
+
+def draft_table(found: CausalMap) -> Table:
+    axes, chart = _tick_labels(found), draft_map(found)
+    rows = [[*_ticks_of(cell, axes), plain(_or_none(found.drafts[cell]))] for cell in sorted(found.plan.cells)]
+    return Table(title=chart.title, header=[*axes, "draft"], rows=rows, note=chart.note)  # type: ignore[arg-type]
 
 
 def effect_table(found: CausalMap, *, simultaneous: bool = False) -> Table:
@@ -75,7 +99,7 @@ def effect_table(found: CausalMap, *, simultaneous: bool = False) -> Table:
     counts = found.by_measure["pixels"].counts
     rows: list[list[str | Number]] = [
         [
-            *(ticks[index] for ticks, index in zip(axes.values(), cell, strict=True)),
+            *_ticks_of(cell, axes),
             *(number(_estimate(one, cell, simultaneous=simultaneous)) for one in columns.values()),
             plain(int(counts[cell]), "{:,}"),
         ]
@@ -85,7 +109,7 @@ def effect_table(found: CausalMap, *, simultaneous: bool = False) -> Table:
         f"0 is the base run and 1 the donor, with {_intervals(found, simultaneous=simultaneous)}.",
         f"Scorer: {found.scorer.label}.",
         *(f"{_measure_note(found, name)}." for name in own),
-        _settings_note(found),
+        _settings_note(found) + ("" if found.is_finished else " Unfinished."),
     ]
     return Table(title=_title(found), header=[*axes, *columns, f"{_unit(found)}s"], rows=rows, note=" ".join(notes))
 
@@ -93,10 +117,12 @@ def effect_table(found: CausalMap, *, simultaneous: bool = False) -> Table:
 def sweep_files(
     found: CausalMap, measures: Sequence[str], workspace: Workspace, folder: Path, *, simultaneous: bool = False
 ) -> dict[Path, bytes]:
-    """The map has a panel for each of `measures`, and a cell's `effect` is by the first."""
+    """The map has a panel for each of `measures`, and a cell's `effect` is by the first. With none, it is the draft."""
     from padtone_engine.export.plotting import chart_bytes
 
-    plan, chart, effects = found.plan, effect_map(found, measures, simultaneous=simultaneous), found.by_measure
+    plan, effects = found.plan, found.by_measure if measures else {}
+    chart = effect_map(found, measures, simultaneous=simultaneous) if measures else draft_map(found)
+    table = effect_table(found, simultaneous=simultaneous) if measures else draft_table(found)
     names = {FULL: "full", OTHER_END: "other"}
     names |= {arm: "-".join(map(str, cell)) for arm, cell in enumerate(plan.cells, FIRST_CELL)}
     conditions = conditions_without_folders(list(map(plan.condition_of, range(len(plan.study.arms)))))
@@ -106,10 +132,11 @@ def sweep_files(
         return _estimate(estimates, cell, simultaneous=simultaneous).model_dump(include={"value", "low", "high"})
 
     def described(cell: tuple[int, ...], arm: int) -> dict[str, Any]:
-        first = ranged(effects[measures[0]].shares, cell)
+        first = ranged(effects[measures[0]].shares, cell) if measures else dict.fromkeys(("value", "low", "high"))
         return {
             "index": cell,
             "condition": conditions[arm].model_dump(exclude_defaults=True),
+            "draft": _or_none(found.drafts[cell]),
             "effect": first["value"],
             "low": first["low"],
             "high": first["high"],
@@ -123,7 +150,7 @@ def sweep_files(
                 }
                 for name, own in effects.items()
             },
-            "image": f"images/{names[arm]}.png" if arm in found.keys else None,
+            "image": f"images/{names[arm]}.png" if measures and arm in found.keys else None,
         }
 
     summary = {
@@ -131,7 +158,7 @@ def sweep_files(
         "seeds": plan.sweep.seeds,
         "prompts": plan.prompts,
         "axes": _tick_labels(found),
-        "measure": measures[0],
+        "measure": measures[0] if measures else "draft",
         "scorer": found.scorer.label,
         "intervals": _intervals(found, simultaneous=simultaneous),
         "measures": {
@@ -148,11 +175,11 @@ def sweep_files(
         ],
     }
     ledger = Ledger(workspace, plan.study.name)
-    firsts = {arm: find_items(ledger, Filter(condition=arm, state="done"))[:1].tolist() for arm in names}
+    firsts = {arm: find_items(ledger, Filter(condition=arm, state="done"))[:1].tolist() for arm in names if measures}
     tiles = read_tiles(ledger, 0, [item for items in firsts.values() for item in items])
     return {
         folder / "sweep.json": json.dumps(summary, indent=1).encode(),
-        folder / "sweep.csv": table_bytes(effect_table(found, simultaneous=simultaneous), ".csv"),
+        folder / "sweep.csv": table_bytes(table, ".csv"),
         **{folder / f"sweep{suffix}": chart_bytes(chart, suffix) for suffix in FIGURE_SUFFIXES},
         **{
             folder / "images" / f"{names[arm]}.png": image_bytes(result)
@@ -175,10 +202,23 @@ def _panel(name: str, effects: Effects, estimates: CellEstimates, *, simultaneou
     return Panel(name=name, values=values, low=low, high=high, unclear=unclear)
 
 
+def _axes(found: CausalMap) -> dict[str, Any]:
+    axes = [_shortened(name, ticks) for name, ticks in _tick_labels(found).items()]
+    (across, x_ticks), (down, y_ticks) = axes[0], axes[1] if axes[1:] else ("", [])
+    return {"x_label": across, "y_label": down, "x_ticks": x_ticks, "y_ticks": y_ticks}
+
+
+def _ticks_of(cell: tuple[int, ...], axes: dict[str, list[str]]) -> list[str]:
+    return [ticks[index] for ticks, index in zip(axes.values(), cell, strict=True)]
+
+
 def _scale_end(shown: Sequence[CellEstimates]) -> float:
-    """The least round number that holds every cell."""
     sizes = [np.nan_to_num(np.append(np.abs(one.values), _FLOORS_IN_A_SCALE * one.floor)).max() for one in shown]
-    if (largest := max(sizes)) == 0:
+    return _round_up(max(sizes))
+
+
+def _round_up(largest: float) -> float:
+    if largest == 0:
         return 1.0
     power = 10 ** math.floor(math.log10(largest))
     # A cell that passes a round number by a hair should not cost the others a third of their colour.
@@ -265,7 +305,7 @@ def _settings_note(found: CausalMap) -> str:
     note = f"{', '.join(facts)}."
     if sweep.cumulative:
         note += " Each cell also patches all earlier blocks or steps."
-    return note if found.is_finished else f"{note} Unfinished."
+    return note
 
 
 def _or_none(value: float) -> float | None:

@@ -40,7 +40,9 @@ def _run_block(
     if all(output is not None for output in known):
         return _joined(known)
     if len(runs) == 1 and isinstance(block, FluxBlock):
-        dead = runs[0].overwritten_rows(min(index + 1, len(blocks) - 1))
+        # Nothing reads the text that leaves the last block.
+        is_last, rows = index + 1 == len(blocks), runs[0].text.rows.shape[1]
+        dead = torch.ones(rows, dtype=torch.bool) if is_last else runs[0].overwritten_rows(index + 1)
         if dead is not None and _is_worth_it(dead, block.read(arguments)) and not reads_attention(runs, index):
             return _run_without(dead, block, forward, arguments)
     output = forward(*args, **arguments)

@@ -66,7 +66,7 @@ class RunStudy(Job["Generator", None]):
 
 @dataclass(frozen=True, eq=False)
 class RunSweep(Job["Generator", CausalMap]):
-    """It sends the map from time to time, as it fills."""
+    """It makes the draft and then the exact cells, and sends the map from time to time as it fills."""
 
     workspace: Path
     sweep: Sweep

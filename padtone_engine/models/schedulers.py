@@ -5,6 +5,8 @@ from copy import deepcopy
 from importlib import import_module
 from typing import Any
 
+import numpy as np
+
 from padtone_engine.core.errors import PadtoneError
 from padtone_engine.models.library_errors import library_errors
 
@@ -65,3 +67,24 @@ def steps_of_calls(scheduler: Any, steps: int) -> list[int]:
 def set_timesteps(scheduler: Any, steps: int, **options: Any) -> None:
     with library_errors(f"The sampler cannot run this model for {steps} steps: "):
         scheduler.set_timesteps(steps, **options)
+
+
+def predicted_original(scheduler: Any, call: int, model_input: Any, prediction: Any) -> Any:
+    """The final latents that the denoiser's prediction points to, as tensors. Few schedulers give them out."""
+    config = scheduler.config
+    if type(scheduler).__name__.startswith("FlowMatch") or config.get("use_flow_sigmas"):
+        return model_input - float(scheduler.sigmas[call]) * prediction
+    if "EDM" in type(scheduler).__name__:
+        sigma = scheduler.sigmas[call].to(model_input)
+        return scheduler.precondition_outputs(model_input * (sigma**2 + config.sigma_data**2) ** 0.5, prediction, sigma)
+    levels = scheduler.alphas_cumprod.cpu().numpy()
+    # A zero terminal SNR leaves no signal to divide by.
+    signal = max(float(np.interp(float(scheduler.timesteps[call]), np.arange(len(levels)), levels)), 2**-24) ** 0.5
+    noise = (1 - signal**2) ** 0.5
+    match config.get("prediction_type", "epsilon"):
+        case "epsilon":
+            return (model_input - noise * prediction) / signal
+        case "v_prediction":
+            return signal * model_input - noise * prediction
+        case _:
+            return prediction

@@ -1,6 +1,7 @@
 """Reads a sweep's study as a causal map."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from padtone_engine.core.errors import PadtoneError
 from padtone_engine.core.options import Options
 from padtone_engine.core.scorers import Source
 from padtone_engine.planning.sweep import FIRST_CELL, FULL, OTHER_END, ROUNDING, SweepPlan
+from padtone_engine.statistics.drafts import Agreement, agreement, read_cell_drafts
 from padtone_engine.statistics.estimates import ERROR_RATE, Numbers, mean_intervals, ratio_intervals
 from padtone_engine.statistics.values import Flags, ImageValues, Integers, ValueReader
 from padtone_engine.workspace.ledger import Ledger, VariantRecord
@@ -62,6 +64,8 @@ class CausalMap:
     failed: int  # images
     is_finished: bool
     problems: tuple[tuple[str, int], ...]  # why values of measures failed, and how many
+    drafts: Numbers  # by cell, NaN where there is none: an estimate of the effect's size, which says where to look
+    is_drafted: bool  # every cell has had its turn
 
     @property
     def scorer(self) -> Source:
@@ -79,6 +83,9 @@ class CausalMap:
         if measure not in self.by_measure:
             raise PadtoneError(f"This map has no measure {measure!r:.80}. It has: {', '.join(self.by_measure)}.")
         return self.by_measure[measure].shares.values
+
+    def agreement(self, measure: str) -> Agreement | None:
+        return agreement(self.drafts, self.by_measure[measure].changes.values)
 
     def problem(self, measure: str) -> str:
         """Why the map stays empty by this measure."""
@@ -98,7 +105,7 @@ def read_map(ledger: Ledger, plan: SweepPlan, reader: ValueReader | None = None)
     for arm, key, replicate in zip(values.arms.tolist(), values.keys, values.replicates, strict=True):
         if replicate == 0:
             first.setdefault(arm, key)
-    counts = ledger.counts(variant)
+    counts, drafts = ledger.counts(variant), read_cell_drafts(ledger)
     planned = ledger.record.prompts * plan.sweep.seeds * len(set(variant.arms))
     return CausalMap(
         plan,
@@ -108,6 +115,8 @@ def read_map(ledger: Ledger, plan: SweepPlan, reader: ValueReader | None = None)
         failed=sum(count for (_, state, _), count in counts.items() if state == "failed"),
         is_finished=sum(counts.values()) >= planned and not values.awaited,
         problems=tuple(values.problems.most_common(5)),
+        drafts=_placed(drafts.by_cell, plan),
+        is_drafted=drafts.is_finished,
     )
 
 
@@ -130,10 +139,7 @@ def _effects(values: ImageValues, name: str, arms: tuple[int, ...], plan: SweepP
     gap[np.abs(gap) < _LEAST_GAP] = np.nan
     error_rates = ERROR_RATE, ERROR_RATE / len(plan.cells)
 
-    def placed(by_cell: Numbers) -> Numbers:
-        shaped = np.full(plan.shape, np.nan)
-        shaped[tuple(np.array(plan.cells).T)] = by_cell
-        return shaped
+    placed = partial(_placed, plan=plan)
 
     def estimates(centre: Numbers, ranges: list[tuple[Numbers, Numbers]], floor: float) -> CellEstimates:
         pointwise, simultaneous = ((placed(low + 0 * centre), placed(high + 0 * centre)) for low, high in ranges)
@@ -151,6 +157,12 @@ def _effects(values: ImageValues, name: str, arms: tuple[int, ...], plan: SweepP
         donor=donor_mean,
         is_gap_clear=not low <= 0 <= high,
     )
+
+
+def _placed(by_cell: Numbers | Integers, plan: SweepPlan) -> Numbers:
+    shaped = np.full(plan.shape, np.nan)
+    shaped[tuple(np.array(plan.cells).T)] = by_cell
+    return shaped
 
 
 def _by_arm_and_pair(values: ImageValues, name: str, arms: tuple[int, ...]) -> tuple[Numbers, Integers]:

@@ -4,7 +4,7 @@ import logging
 import os
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
@@ -24,7 +24,8 @@ from padtone_engine.core.scorers import ScorerChoice, Sources
 from padtone_engine.measures.scorer import Features
 from padtone_engine.models.quiet import quieten_libraries
 from padtone_engine.studies.pool import Deliver, WorkerPool
-from padtone_engine.studies.worker import Outcome, Task, Worker
+from padtone_engine.studies.worker import DraftTask, Outcome, Task, Worker
+from padtone_engine.workspace.drafts import StoredDraft
 from padtone_engine.workspace.store import Workspace
 
 MAX_WORKERS = 64
@@ -47,6 +48,10 @@ class ClusterPool(WorkerPool):
     def _own_device(self, device_name: str | None) -> str | None:
         """The workers' GPU may be on another machine."""
         return device_name if device_name == "cpu" else None
+
+    def draft(self, task: DraftTask, deliver: Callable[[list[StoredDraft]], None], on_progress: OnProgress) -> None:
+        on_progress(Progress.generating(0.0))
+        deliver(self.client.submit(_draft, task, pure=False).result())
 
     def work(self, tasks: Iterator[Task], workspace: Workspace, deliver: Deliver, on_progress: OnProgress) -> None:
         from distributed import KilledWorker, wait
@@ -172,6 +177,12 @@ def _worker() -> Worker:
 
 def _describe(options: Options, scorers: ScorerChoice) -> tuple[Weights, Sources]:
     return _worker().describe(options, scorers, ignore)
+
+
+def _draft(task: DraftTask) -> list[StoredDraft]:
+    drafts: list[StoredDraft] = []
+    _worker().draft(task, drafts.extend, ignore)
+    return drafts
 
 
 def _make(task: Task) -> tuple[list[Outcome], Features]:

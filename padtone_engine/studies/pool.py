@@ -15,7 +15,8 @@ from padtone_engine.generation.model_cache import ModelCache
 from padtone_engine.measures.instruments import Distances
 from padtone_engine.measures.scorer import Features, Scorer
 from padtone_engine.models.devices import choose_device, free_bytes
-from padtone_engine.studies.worker import Outcome, Task, Worker, spare_device
+from padtone_engine.studies.worker import DraftTask, Outcome, Task, Worker, spare_device
+from padtone_engine.workspace.drafts import StoredDraft
 from padtone_engine.workspace.store import Workspace
 
 Deliver = Callable[[list[Outcome], Features], None]
@@ -49,6 +50,9 @@ class WorkerPool:
     def _own_device(self, device_name: str | None) -> str | None:
         """Of this process, for a study on that device."""
         return device_name
+
+    def draft(self, task: DraftTask, deliver: Callable[[list[StoredDraft]], None], on_progress: OnProgress) -> None:
+        self.worker.draft(task, deliver, on_progress)
 
     def work(self, tasks: Iterator[Task], workspace: Workspace, deliver: Deliver, on_progress: OnProgress) -> None:
         """`deliver` is called once for each task, and never twice at a time. A cancel waits for it."""

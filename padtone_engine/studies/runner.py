@@ -1,7 +1,7 @@
 """Runs a study to its end, or goes on with one: it makes what is planned and not yet in the workspace."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice, product
 from pathlib import Path
 
@@ -137,18 +137,24 @@ class StudyRun:
     def _tasks(self, ledger: Ledger, variant: VariantRecord, settled: set[tuple[int, int, int]]) -> Iterator[Task]:
         """Tasks are cut from the whole plan, so that each image has the same batch however the study is resumed."""
         conditions = {arm: variant.options.under(one) for arm, one in zip(variant.arms, self._study.arms, strict=True)}
-        size = task_size(variant.settings)
-        if len(conditions) <= size:
-            size -= size % len(conditions)
-        plan = product(range(self._study.seeds), ledger.prompts().items(), conditions)
-        while chunk := list(islice(plan, size)):
-            jobs = [
-                self._job(arm, number, replicate, conditions[arm], prompt)
-                for replicate, (number, prompt), arm in chunk
-                if (arm, number, replicate) not in settled
-            ]
-            if jobs:
-                yield Task(jobs, variant.weights, self._scorers(variant.options.model), len(conditions) > size)
+        prompts, scorers = ledger.prompts().items(), self._scorers(variant.options.model)
+        for wave in self._waves(ledger, variant):
+            arms, size = dict.fromkeys(wave), task_size(variant.settings)
+            if len(arms) <= size:
+                size -= size % len(arms)
+            plan = product(range(self._study.seeds), prompts, arms)
+            while chunk := list(islice(plan, size)):
+                jobs = [
+                    self._job(arm, number, replicate, conditions[arm], prompt)
+                    for replicate, (number, prompt), arm in chunk
+                    if (arm, number, replicate) not in settled
+                ]
+                if jobs:
+                    yield Task(jobs, variant.weights, scorers, len(conditions) > min(size, len(arms)))
+
+    def _waves(self, ledger: Ledger, variant: VariantRecord) -> Iterator[Sequence[int]]:
+        """Groups of arms, each of which gets all its prompts and seeds before the next."""
+        yield variant.arms
 
     def _job(self, arm: int, number: int, replicate: int, template: Options, prompt: Prompt) -> Job:
         options, seed, absence = template, 0, None

@@ -1,6 +1,7 @@
 """Makes a study's images, in this process or on one of a cluster's workers."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -12,19 +13,23 @@ from padtone_engine.core.options import Options
 from padtone_engine.core.request import EditCode, Weights
 from padtone_engine.core.result import OnProgress, Progress, Result, ignore
 from padtone_engine.core.scorers import NONE, ScorerChoice, Sources
+from padtone_engine.generation.drafts import draft
 from padtone_engine.generation.image_jobs import ImageJob, generate_images
 from padtone_engine.generation.model_cache import ModelCache, ModelSpec
 from padtone_engine.measures.scorer import Scorer
 from padtone_engine.models.checkpoints.checkpoint import open_checkpoint
-from padtone_engine.models.devices import choose_device, gpu_room
+from padtone_engine.models.devices import choose_device, failures_explained, gpu_room
+from padtone_engine.planning.plan import Plan
 from padtone_engine.prompts.sets import Averaged
-from padtone_engine.sites.plugins import edit_as_it_was
+from padtone_engine.sites.plugins import PluginFunction, edit_as_it_was
 from padtone_engine.studies.preview import require_spans
+from padtone_engine.workspace.drafts import StoredDraft
 from padtone_engine.workspace.ledger import Item
 from padtone_engine.workspace.store import Workspace
 
 # What a GPU must have left, beside the model, to hold the scorers too.
 _SCORER_ROOM = 8 * 10**9
+_DRAFT_SECONDS = 0.3  # between deliveries
 
 
 class Job(NamedTuple):
@@ -53,6 +58,16 @@ class Task:
     remembers: bool  # later tasks have the same prompt and seed
 
 
+@dataclass(frozen=True)
+class DraftTask:
+    """The cells of a causal map for one prompt and seed, with the map's two ends."""
+
+    base: Job
+    donor: Job
+    cells: Sequence[Job]
+    weights: Weights
+
+
 class Worker:
     def __init__(self, models: ModelCache | None = None) -> None:
         self.models = models or ModelCache()
@@ -78,18 +93,12 @@ class Worker:
         return self._scorer is not None and self._scorer.choice == choice and not self._scorer.changed_file()
 
     def make(self, task: Task, workspace: Workspace | None, on_progress: OnProgress) -> list[Outcome]:
-        first = task.jobs[0].options
-        spec = ModelSpec.resolve(open_checkpoint(first.model), first, on_progress)
-        if spec.weights != task.weights:
-            raise PadtoneError(f"The files or the device of {first.model} are not those that this study started with.")
+        spec = _spec_for(task.jobs[0], task.weights, on_progress)
         outcomes, todo = [], list[tuple[Job, ImageJob]]()
         for job in task.jobs:
             edit = edit_as_it_was(*job.edit) if job.edit else None
             try:
-                if job.absence:
-                    raise AbsentError(job.absence)
-                image = ImageJob.with_model(spec, job.options, job.averaged, edit)
-                require_spans(job.options, image.plan.tokens)
+                image = _image_job(spec, job, edit)
             except PadtoneError as error:
                 outcomes.append(_outcome(job, error))
                 continue
@@ -100,6 +109,58 @@ class Worker:
         images = [image for _, image in todo]
         generated = generate_images(images, self.models, on_progress, remembers=task.remembers)
         return outcomes + [_outcome(job, outcome) for (job, _), outcome in zip(todo, generated, strict=True)]
+
+    def draft(self, task: DraftTask, deliver: Callable[[list[StoredDraft]], None], on_progress: OnProgress) -> None:
+        """It delivers from time to time, and also when it is interrupted."""
+        spec, plans = _spec_for(task.base, task.weights, on_progress), list[Plan | None]()
+        for job in (task.base, task.donor, *task.cells):
+            try:
+                plans.append(_image_job(spec, job, None).plan)
+            except AbsentError:
+                plans.append(None)
+        base, donor, *cells = plans
+        suited = {place: plan for place, plan in enumerate(cells) if base and donor and plan}
+        ready = [StoredDraft(*job[:3], None, None) for place, job in enumerate(task.cells) if place not in suited]
+        if not (base and donor and suited):
+            deliver(ready)
+            return
+        jobs, due = [task.cells[place] for place in suited], time.monotonic() + _DRAFT_SECONDS
+        with failures_explained(spec.device):
+            loaded = self.models.get(spec, on_progress)
+            execution = loaded.batching.execution(base.settings, len(jobs))
+            try:
+                for drafts in draft(
+                    loaded.executor,
+                    (base, donor),
+                    list(suited.values()),
+                    lambda done: on_progress(Progress.generating(done)),
+                    execution,
+                ):
+                    ready += [StoredDraft(*jobs[one.cell][:3], one.change, one.gap) for one in drafts]
+                    if time.monotonic() >= due:
+                        loaded.check_unchanged()
+                        deliver(ready)
+                        ready, due = [], time.monotonic() + _DRAFT_SECONDS
+            finally:
+                loaded.check_unchanged()
+                deliver(ready)
+
+
+def _spec_for(job: Job, weights: Weights, on_progress: OnProgress) -> ModelSpec:
+    spec = ModelSpec.resolve(open_checkpoint(job.options.model), job.options, on_progress)
+    if spec.weights != weights:
+        raise PadtoneError(
+            f"The files or the device of {job.options.model} are not those that this study started with."
+        )
+    return spec
+
+
+def _image_job(spec: ModelSpec, job: Job, edit: PluginFunction | None) -> ImageJob:
+    if job.absence:
+        raise AbsentError(job.absence)
+    image = ImageJob.with_model(spec, job.options, job.averaged, edit)
+    require_spans(job.options, image.plan.tokens)
+    return image
 
 
 def spare_device(name: str | None) -> torch.device:

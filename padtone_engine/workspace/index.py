@@ -90,6 +90,10 @@ _STEPS = (
         PRIMARY KEY (key, asked, reference)
     ) WITHOUT ROWID;
     CREATE INDEX measurements_by_reference ON measurements (reference);
+    CREATE TABLE drafts (
+        arm INTEGER NOT NULL REFERENCES arms, prompt INTEGER NOT NULL REFERENCES prompts, replicate INTEGER NOT NULL,
+        change REAL, gap REAL, PRIMARY KEY (arm, prompt, replicate)
+    ) WITHOUT ROWID;
     UPDATE studies SET record = with_doubled_braces(record);
     DELETE FROM summaries
     """,

@@ -57,7 +57,12 @@ def delete_study(workspace: Workspace, name: str) -> None:
             keys = [key for (key,) in index.execute("DELETE FROM items WHERE id NOT IN kept RETURNING key") if key]
             for table, column in (("summaries", "study"), ("study_prompts", "study"), ("studies", "id")):
                 index.execute(f"DELETE FROM {table} WHERE {column} = ?", (doomed.id,))
-            used = "SELECT prompt FROM study_prompts UNION SELECT prompt FROM items"
+            if doomed.record.kind == "sweep":
+                wanted = [arm for ledger in others for variant in ledger.record.variants for arm in variant.arms]
+                index.execute(
+                    "DELETE FROM drafts WHERE arm NOT IN (SELECT value FROM json_each(?))", (json.dumps(wanted),)
+                )
+            used = "SELECT prompt FROM study_prompts UNION SELECT prompt FROM items UNION SELECT prompt FROM drafts"
             index.execute(f"DELETE FROM prompts WHERE id NOT IN ({used})")
         _delete_unused(workspace, keys)
 

@@ -11,7 +11,7 @@ from padtone_engine.core.levels import DIFFUSION
 from padtone_engine.core.measures import on_one_scale
 from padtone_engine.core.scorers import NONE
 from padtone_engine.export.charts import Maps
-from padtone_engine.export.of_sweep import effect_map, effect_table
+from padtone_engine.export.of_sweep import agreement_note, draft_map, effect_map, effect_table
 from padtone_engine.jobs.client import Priority
 from padtone_engine.jobs.generating import RunSweep
 from padtone_engine.jobs.reading import EstimateSweep
@@ -71,14 +71,23 @@ class CausalTab(QWidget):
         self.cumulative.setToolTip("Each cell also patches all earlier blocks or steps")
         self.within.setToolTip("Sweep only the selected tokens")
         self.running = JobHandle(controller.generator, self, self._show_map, Priority.SHORT_STUDY)
-        self.job = JobBar(self.running, "Run", "Make the map, coarse cells first", self.run)
+        self.job = JobBar(
+            self.running,
+            "Run",
+            "Draft the whole map, then make exact cells, the strongest first. You can stop at any time.",
+            self.run,
+        )
         self._costing = JobHandle(controller.reader, self, self.job.say)
         self._costing.failed.connect(self.job.fail)
         self._cost_timer = QTimer(self, singleShot=True, interval=200)
         self._cost_timer.timeout.connect(self._ask_cost)
         self.map, self.note = MapsView("Causal map"), Line("muted")
         self.departures = label(style="note", wrap=True)
-        self.map.canvas.cell_clicked.connect(self._open)
+        self.draft, self.agreement = MapsView("Draft of the causal map"), Line()
+        self.draft.hide()
+        self.agreement.hide()
+        for view in (self.draft, self.map):
+            view.canvas.cell_clicked.connect(self._open)
 
         layout = spaced(QVBoxLayout(self), 5)
         layout.setContentsMargins(0, 6, 0, 0)
@@ -90,7 +99,11 @@ class CausalTab(QWidget):
         layout.addLayout(in_a_row(self.source, self.seeds, self.measure, self.simultaneous, None))
         layout.addLayout(in_a_row(self.job, *exports, stretching=self.job))
         layout.addWidget(self.departures)
-        layout.addWidget(self.map, 1)
+        layout.addWidget(self.agreement)
+        maps = in_a_row(self.draft, self.map)
+        maps.setStretch(0, 2)
+        maps.setStretch(1, 3)
+        layout.addLayout(maps, 1)
         layout.addWidget(self.note)
         layout.addWidget(self.gallery)
         self.source.changed.connect(self._offer_measures)
@@ -236,8 +249,20 @@ class CausalTab(QWidget):
         self.map.show_chart(chart or problem, stale=self.is_stale, caption=caption)
         note = f"{chart.title}. {chart.note} Click a cell to see its images." if chart else ""
         self.note.say(f"Out of date. {note}" if note and self.is_stale else note)
+        self._show_draft()
         self._show_cell()
         self.changed.emit()
+
+    def _show_draft(self) -> None:
+        """It stands beside the exact map until that is whole."""
+        found, name = self.found, self.measure.value[0]
+        self.draft.setVisible(bool(found and not found.is_finished))
+        said = agreement_note(found, name) if found and name in found.by_measure else ""
+        if found and not found.is_finished:
+            self.draft.show_chart(draft_map(found), stale=self.is_stale, caption="Draft: says where to look")
+            said = f"Left: the draft. Right: exact cells, strongest first. {said}"
+        self.agreement.say(said)
+        self.agreement.setVisible(bool(said) and not self.is_stale)
 
     def _open(self, _panel: int, y: int, x: int) -> None:
         if self.found:
@@ -254,7 +279,7 @@ class CausalTab(QWidget):
             )
 
     def _export(self) -> None:
-        self._exporter.charts({"Causal map": self.map.chart})
+        self._exporter.charts({"Causal map": self.map.chart, "Draft": draft_map(self.found) if self.found else None})
 
     def _export_table(self) -> None:
         simultaneous = self.simultaneous.isChecked()

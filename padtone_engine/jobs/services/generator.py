@@ -36,6 +36,7 @@ from padtone_engine.studies.check import check
 from padtone_engine.studies.pool import WorkerPool
 from padtone_engine.studies.runner import StudyRun
 from padtone_engine.studies.sweep_plans import plan_for
+from padtone_engine.studies.sweeping import SweepRun
 from padtone_engine.workspace.store import Workspace
 
 _MAP_SECONDS = 0.3
@@ -90,7 +91,9 @@ class Generator:
 
     def run_sweep(self, workspace: Path, sweep: Sweep, run_id: UUID, send: Send[CausalMap]) -> None:
         plan, due = plan_for(sweep), 0.0
-        run = self._resume_or_begin(run_id, lambda: StudyRun(plan.study, Workspace(workspace), self._pool, "sweep"))
+        run = self._resume_or_begin(
+            run_id, lambda: SweepRun(plan, Workspace(workspace), self._pool, "draft, then exact")
+        )
 
         def report(progress: Progress) -> None:
             nonlocal due
