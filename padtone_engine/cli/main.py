@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from padtone_engine.cli import images, inputs, states, studies
+from padtone_engine.cli import benchmark, images, inputs, states, studies
 from padtone_engine.cli.arguments import SettingsCommand
 from padtone_engine.cli.output import say, use_utf8
 from padtone_engine.core.errors import PadtoneError, bug_message, log_cause
@@ -25,7 +25,7 @@ app = typer.Typer(
 for command in (
     *(inputs.models, inputs.tokens, inputs.prompts, inputs.recipe),
     *(images.generate, images.attention, states.states, images.grid, images.check),
-    *(studies.sweep, studies.study, studies.report, studies.audit),
+    *(studies.sweep, studies.study, studies.report, studies.audit, benchmark.bench),
 ):
     app.command(cls=SettingsCommand)(command)
 

@@ -38,15 +38,15 @@ def denoise(
         with _hooked(runs, blocks, tick, fast), shortcuts or nullcontext():
             if is_batched:
                 prediction = model.predict(
-                    settings, torch.cat([*latents, *latents]), timestep, _stacked(negatives + texts)
+                    settings, torch.cat([*latents, *latents]), timestep, stacked(negatives + texts)
                 )
             else:
-                prediction = model.predict(settings, torch.cat(latents), timestep, _stacked(texts))
+                prediction = model.predict(settings, torch.cat(latents), timestep, stacked(texts))
         if negatives and settings.guidance is not None:
             if is_batched:
                 unguided, prediction = prediction.chunk(2)
             else:
-                unguided = model.predict(settings, torch.cat(latents), timestep, _stacked(negatives))
+                unguided = model.predict(settings, torch.cat(latents), timestep, stacked(negatives))
             prediction = unguided + settings.guidance * (prediction - unguided)
     for run, own in zip(runs, prediction.split(1), strict=True):
         run.advance(own)
@@ -117,6 +117,6 @@ def _attend(
     return output
 
 
-def _stacked(texts: Sequence[Text]) -> Text:
+def stacked(texts: Sequence[Text]) -> Text:
     pooled = [text.pooled for text in texts if text.pooled is not None]
     return Text(torch.cat([text.rows for text in texts]), torch.cat(pooled) if pooled else None)

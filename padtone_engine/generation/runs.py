@@ -108,7 +108,7 @@ class Run:
             raise ImageError(f"The model gave NaN or infinite values, so there is no image. {cure}")
         if self.model.is_flagged(pixels):
             return Image.new("RGB", (self.settings.width, self.settings.height)), True
-        return _picture(pixels), False
+        return picture(pixels), False
 
     def output_from(self, pixels: Tensor, recorder: Recorder | None, batch: int) -> Output | ImageError:
         try:
@@ -125,7 +125,7 @@ class Run:
             ), *inputs[1:]
 
         with self.model.vae.decoder.register_forward_pre_hook(shrink):
-            return _picture(self.model.decode(self.settings, self.latents if self._guess is None else self._guess))
+            return picture(self.model.decode(self.settings, self.latents if self._guess is None else self._guess))
 
 
 def decode(runs: Sequence[Run]) -> Sequence[Tensor]:
@@ -134,6 +134,6 @@ def decode(runs: Sequence[Run]) -> Sequence[Tensor]:
     return pixels
 
 
-def _picture(pixels: Tensor) -> Image.Image:
+def picture(pixels: Tensor) -> Image.Image:
     levels = ((pixels[0] * 0.5 + 0.5).clamp(0, 1).float() * 255).round().to(torch.uint8)
     return Image.fromarray(levels.permute(1, 2, 0).contiguous().cpu().numpy())

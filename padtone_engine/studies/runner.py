@@ -122,8 +122,10 @@ class StudyRun:
 
         if len(settled) < planned:
             writer.summarise()
-            self._pool.work(self._tasks(ledger, variant, settled), self._workspace, writer.deliver, report)
-        writer.measuring.finish(report_measuring)
+        for wave in self._waves(ledger, variant):
+            if len(settled) < planned:
+                self._pool.work(self._tasks(ledger, variant, wave, settled), self._workspace, writer.deliver, report)
+            writer.measuring.finish(report_measuring)
         if writer.delivered or (ledger.summary(self._place) or ("",))[0] != ledger.stamp(variant):
             writer.summarise()
 
@@ -134,26 +136,29 @@ class StudyRun:
             if self._workspace.png(key) is None:
                 yield key
 
-    def _tasks(self, ledger: Ledger, variant: VariantRecord, settled: set[tuple[int, int, int]]) -> Iterator[Task]:
-        """Tasks are cut from the whole plan, so that each image has the same batch however the study is resumed."""
+    def _tasks(
+        self, ledger: Ledger, variant: VariantRecord, wave: Sequence[int], settled: set[tuple[int, int, int]]
+    ) -> Iterator[Task]:
+        """Tasks are cut from the whole wave, so that each image has the same batch however the study is resumed."""
         conditions = {arm: variant.options.under(one) for arm, one in zip(variant.arms, self._study.arms, strict=True)}
-        prompts, scorers = ledger.prompts().items(), self._scorers(variant.options.model)
-        for wave in self._waves(ledger, variant):
-            arms, size = dict.fromkeys(wave), task_size(variant.settings)
-            if len(arms) <= size:
-                size -= size % len(arms)
-            plan = product(range(self._study.seeds), prompts, arms)
-            while chunk := list(islice(plan, size)):
-                jobs = [
-                    self._job(arm, number, replicate, conditions[arm], prompt)
-                    for replicate, (number, prompt), arm in chunk
-                    if (arm, number, replicate) not in settled
-                ]
-                if jobs:
-                    yield Task(jobs, variant.weights, scorers, len(conditions) > min(size, len(arms)))
+        arms, size = dict.fromkeys(wave), task_size(variant.settings)
+        if len(arms) <= size:
+            size -= size % len(arms)
+        plan, remembers = (
+            product(range(self._study.seeds), ledger.prompts().items(), arms),
+            len(conditions) > min(size, len(arms)),
+        )
+        while chunk := list(islice(plan, size)):
+            jobs = [
+                self._job(arm, number, replicate, conditions[arm], prompt)
+                for replicate, (number, prompt), arm in chunk
+                if (arm, number, replicate) not in settled
+            ]
+            if jobs:
+                yield Task(jobs, variant.weights, self._scorers(variant.options.model), remembers)
 
     def _waves(self, ledger: Ledger, variant: VariantRecord) -> Iterator[Sequence[int]]:
-        """Groups of arms, each of which gets all its prompts and seeds before the next."""
+        """Groups of arms, each of which gets all its prompts, seeds and measures before the next."""
         yield variant.arms
 
     def _job(self, arm: int, number: int, replicate: int, template: Options, prompt: Prompt) -> Job:
