@@ -1,6 +1,11 @@
-"""Remakes the manual's screenshots: `xvfb-run -s "-screen 0 1600x1000x24" python -m docs.screenshots`."""
+"""Remakes the manual's screenshots: `xvfb-run -s "-screen 0 1600x1000x24" python -m docs.screenshots`.
 
+Give it a folder to keep its images and values for the next time.
+"""
+
+import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from padtone_engine.core.tokens import Position
@@ -40,9 +45,53 @@ def main(workspace: Path) -> None:
     causal.run()
     user.wait(lambda: not causal.running.activity)
     shoot("causal-map")
+    follow_the_hypothesis(user, shoot)
     window.close()
+
+
+def follow_the_hypothesis(user: Screen, shoot: Callable[[str], None]) -> None:
+    """The tutorial's second half, with the real judge. It takes about 20 minutes on two cores."""
+    study = user.open_tab("study")
+    user.click(study.new)
+    dialog = study.dialog
+    user.type(dialog.name, "colours", enter=False)
+    user.pick(dialog.prompts.source, "scene-pairs")
+    dialog.prompts.first.setValue(50)
+    dialog.seeds.setValue(1)
+    for row, name, span in ((1, "early pads", "pads[1:3]"), (2, "later pads", "pads[3:7]")):
+        cells = dialog.conditions.cells(row)
+        user.pick(cells["level"], "diffusion")
+        for key, text in (("name", name), ("span", span), ("blocks", "1")):
+            user.type(cells[key], text, enter=False)
+    dialog.conditions.cells(2)["name"].setFocus()
+    dialog.conditions.setCurrentCell(2, 0)
+    user.click(dialog.add_control)
+    user.wait(dialog.start.isEnabled)
+    for _ in range(2):
+        user.click(dialog.measures.add)
+    user.wait(dialog.start.isEnabled)
+    user.rest(1.5)
+    dialog.grab().save(str(IMAGES / "study-dialog.png"))
+    with user.timing("the study"):
+        user.click(dialog.start)
+        user.wait(lambda: study.job.verb == "Finished")
+    user.pick(study.statistics.comparing.against, "clean")
+    shoot("compare")
+
+    causal = user.open_tab("causal")
+    user.controller.change(span="pads[0:8]", direction="keep", level="diffusion", blocks="0:3")
+    user.settle()
+    user.wait(lambda: "Prompts of colours" in map(causal.source.picker.itemText, range(causal.source.picker.count())))
+    user.pick(causal.source.picker, "colours")
+    user.pick(causal.grouping, "single")
+    causal.within.setChecked(True)
+    user.wait(lambda: not causal.source.is_reading)
+    with user.timing("the map"):
+        causal.run()
+        user.wait(lambda: not causal.running.activity)
+    shoot("pads-map")
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        main(Path(folder) / "workspace")
+        main(Path(sys.argv[1] if sys.argv[1:] else folder) / "workspace")

@@ -96,8 +96,7 @@ def _sites(part: Intervention, mean_of: str | None) -> str:
 def _clause(part: Intervention, tokens: Tokens) -> str:
     span = part.span if part.span and part.control is None else "a random span"
     rows, other = _rows_in_words(span, chosen_rows(part, tokens), tokens), stand_in(part)
-    blocks = f"blocks {part.blocks}" if part.blocks else "every block"
-    steps = f"steps {part.during}" if part.during else "every step"
+    blocks, steps = _window("block", part.blocks), _window("step", part.during)
     place = LEVELS[part.level].place.format(blocks=blocks, steps=steps)
     if part.fill == "mask":
         masked = rows if part.keep is None else f"all but {rows}"
@@ -105,11 +104,17 @@ def _clause(part: Intervention, tokens: Tokens) -> str:
     if part.starts_clean:
         base = "a clean run" if other == "clean pads" else f"a run on {other}"
         return f"copy {rows} from the full run into {base} {place}"
+    if part.keep is not None and rows == "nothing":
+        return f"replace everything with {other} {place}"
     if part.keep is not None:
         return f"keep only {rows} {place}, with {other} elsewhere"
     if LEVELS[part.level].in_denoiser and other == "clean pads":
         other = "the clean run's rows"
     return f"replace {rows} with {other} {place}"
+
+
+def _window(noun: str, window: str | None) -> str:
+    return f"{noun}{'s' if ':' in window else ''} {window}" if window else f"every {noun}"
 
 
 def _rows_in_words(span: str, selection: Selection, tokens: Tokens) -> str:

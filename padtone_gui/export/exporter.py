@@ -19,6 +19,7 @@ from padtone_engine.planning.study import Study
 from padtone_engine.statistics.comparisons import Comparison
 from padtone_gui.common.files import ask_save
 from padtone_gui.engine.job_handle import JobHandle
+from padtone_gui.experiment.asking import Asking
 from padtone_gui.experiment.controller import Controller, Notice
 from padtone_gui.experiment.scoring import Scoring
 from padtone_gui.export.figure import ChartDialog, FigureDialog, GridDialog
@@ -32,14 +33,20 @@ _NOTHING = Notice("There is nothing to export here yet.")
 class Exporter(QObject):
     said = Signal(str)
 
-    def __init__(self, controller: Controller, scoring: Scoring, window: QWidget) -> None:
+    def __init__(self, controller: Controller, scoring: Scoring, asking: Asking, window: QWidget) -> None:
         super().__init__(window)
-        self._controller, self._scoring, self._window = controller, scoring, window
+        self._controller, self._scoring, self._asking, self._window = controller, scoring, asking, window
 
     def grid(self) -> None:
         try:
             self._open(
-                GridDialog(self._controller, self._window, self._controller.board.finished_columns(), self._scoring)
+                GridDialog(
+                    self._controller,
+                    self._window,
+                    self._controller.board.finished_columns(),
+                    self._scoring,
+                    self._asking,
+                )
             )
         except PadtoneError as error:
             self._controller.notify(Notice(str(error)))

@@ -147,7 +147,12 @@ class ChartDialog(FigureDialog):
 
 class GridDialog(FigureDialog):
     def __init__(
-        self, controller: Controller, parent: QWidget, columns: Sequence[Sequence[Result]], scoring: Scoring
+        self,
+        controller: Controller,
+        parent: QWidget,
+        columns: Sequence[Sequence[Result]],
+        scoring: Scoring,
+        asking: Asking,
     ) -> None:
         super().__init__(controller, parent, "grid", {"full": "As wide as the images"} | _WIDTHS)
         self._columns, self._scoring = columns, scoring
@@ -178,8 +183,6 @@ class GridDialog(FigureDialog):
         ):
             self.form.addRow(name, part)
         self.form.addRow(self.scores)
-        asking = controller.findChild(Asking)
-        assert asking, "the window has one"
         self._asking, self._answers = asking, asking.answers
         self.answers = QCheckBox("Answers under the images")
         self.answers.setChecked(bool(self._answers and self._answers.replies))

@@ -20,7 +20,7 @@ class QuestionBar(QWidget):
         super().__init__()
         self._asking, self._grid = asking, grid
         self.field = Field("Question", "A vision-language model answers this about every image of the grid")
-        self.field.setPlaceholderText("Ask about each image, as in: What color is the house?")
+        self.field.setPlaceholderText("Ask about each image, as in: What color is the house? Answer with one word.")
         self.clear = named(button("×", "Remove the question and free the judge", self._clear), "Remove the question")
         self.region = button("Region", "Ask about a part of the images (or Shift+drag on one)", self._switch_marking)
         self.region.setCheckable(True)

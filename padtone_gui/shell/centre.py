@@ -48,7 +48,7 @@ class Centre(QTabWidget):
         self._opened_from, self._experiment = "", controller.experiment
         self.scoring, self.link = Scoring(controller, settings), AttentionLink(controller)
         self.asking = Asking(controller, settings)
-        self.exporter = exporter = Exporter(controller, self.scoring, window)
+        self.exporter = exporter = Exporter(controller, self.scoring, self.asking, window)
         self.inspector = Inspector(zoom, self.link)
         self.images = ImagesTab(controller, self.scoring, self.asking, zoom, exporter, watch)
         self.attention = AttentionTab(controller, self.link, self.images.grid, exporter)
