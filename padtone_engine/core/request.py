@@ -59,6 +59,12 @@ class Weights(Frozen):
     quantize: Quantize | None = None
     loras: tuple[tuple[str, float], ...] = ()  # each file's hash and scale
     alpha: float | None = None
+    decode_tile: int | None = None  # a tile's side in pixels, where the device has no room to decode the image whole
+
+    @model_serializer(mode="wrap")
+    def _as_stored(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Stored text is compared, so a field that came later is left out while it is None."""
+        return {name: value for name, value in dump(self).items() if value is not None or name in ("quantize", "alpha")}
 
 
 class EditCode(Frozen):

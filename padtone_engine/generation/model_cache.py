@@ -21,6 +21,7 @@ from padtone_engine.models.devices import choose_device, choose_dtype, free_byte
 from padtone_engine.models.loading import load_model
 from padtone_engine.models.loras import lora_name, set_scales
 from padtone_engine.models.placement import Placement, place
+from padtone_engine.models.tiling import set_tile, tile_for
 
 _DONOR_SHARE_OF_FREE_MEMORY = 0.25
 
@@ -50,6 +51,7 @@ class ModelSpec:
             loras=tuple((file.digest, scale) for file, scale in loras),
             alpha=checkpoint.profile.alpha if options.alpha is None else options.alpha,
         )
+        weights = weights.model_copy(update={"decode_tile": tile_for(checkpoint, options.size, device, weights.dtype)})
         return cls(checkpoint, weights, device, tuple(file for file, _ in loras))
 
     @property
@@ -85,6 +87,7 @@ class LoadedModel:
         """This also forgets every encoding and donor run, clean ones included."""
         scales = {lora_name(index): scale for index, (_, scale) in enumerate(spec.weights.loras)}
         set_scales(self.model, scales if spec.weights.alpha is None else scales | {"alpha": spec.weights.alpha})
+        set_tile(self.model, spec.weights)
         self.spec, self.executor = spec, CachingExecutor(self.model, spec.checkpoint, self.donor_budget)
 
 

@@ -23,7 +23,7 @@ from padtone_engine.models.schedulers import set_timesteps
 if TYPE_CHECKING:
     import torch
     from PIL.Image import Image
-    from torch import Generator, Tensor
+    from torch import Generator, Tensor, nn
 
 # Gives a component's configuration by its name.
 ReadConfig = Callable[[str], dict[str, Any]]
@@ -90,6 +90,18 @@ class Adapter(ABC):
 
     def finish_loading(self, folders: Mapping[str, Path]) -> None:  # noqa: B027
         """Change the networks while they are still on the CPU. `folders` has each component's."""
+
+    @staticmethod
+    def vae_dtype(dtype: Dtype, config: Mapping[str, Any]) -> Dtype:
+        """What the autoencoder runs in, given its configuration."""
+        return dtype
+
+    def modulation_layers(self) -> list[nn.Module]:
+        """The blocks' layers that read neither the text's rows nor the image, if `modulate_ahead` can offload them."""
+        return []
+
+    def modulate_ahead(self) -> None:  # noqa: B027
+        """From now on, leave those layers in main memory, and compute their outputs for a whole run at once."""
 
     @property
     def text_features(self) -> int:

@@ -50,6 +50,14 @@ def gpu_room(device: torch.device) -> int | None:
     return min(free + torch.cuda.memory_reserved(device), allowed) - torch.cuda.memory_allocated(device)
 
 
+def gpu_total(device: torch.device) -> int | None:
+    """The bytes that this process could take on an otherwise empty GPU with memory of its own."""
+    if device.type != "cuda" or not torch.cuda.is_available():
+        return None
+    total = torch.cuda.get_device_properties(device).total_memory
+    return int(total * torch.cuda.get_per_process_memory_fraction(device))
+
+
 def free_bytes(device: torch.device) -> int:
     room = gpu_room(device)
     return psutil.virtual_memory().available if room is None else room

@@ -60,6 +60,14 @@ def move_own_tensors(module: nn.Module, device: torch.device) -> None:
     module._apply(lambda tensor: tensor.to(device), recurse=False)
 
 
+def release_pinned_memory() -> None:
+    """torch keeps freed pinned memory for later use. Only its CUDA builds have this."""
+    import torch
+
+    if hasattr(torch._C, "_host_emptyCache"):
+        torch._C._host_emptyCache()
+
+
 def onednn_linear(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     import torch
 

@@ -27,5 +27,6 @@ def describe_settings(options: Options, settings: Settings, weights: Weights, ro
         weights.alpha is not None and f"α {weights.alpha:g}",
         *loras,
         weights.quantize,
+        f"decoded in {weights.decode_tile}-pixel tiles" if weights.decode_tile else "",
     ]
     return [fact for fact in facts if fact]

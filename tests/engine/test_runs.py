@@ -12,7 +12,8 @@ from torch.overrides import TorchFunctionMode
 
 from padtone_engine import Options, PadtoneError, check
 from padtone_engine.models.devices import choose_dtype
-from padtone_engine.models.placement import Placement, choose_placement, decoding_bytes
+from padtone_engine.models.memory import decoding_bytes
+from padtone_engine.models.placement import Placement, choose_placement
 from padtone_engine.sites.patch import RowCopy
 from padtone_engine.wording.notes import result_notes
 from tests.support.images import gap
@@ -165,7 +166,7 @@ def test_sdxl_on_a_6_gb_card_leaves_room_to_decode():
         vae.decode(torch.empty(1, 4, 128, 128, device="meta"))
     # Roughly, the UNet's levels in 16 bits, and its middle block with the autoencoder.
     free, levels, rest = 5700 * 10**6, [n * 10**6 for n in (11, 120, 1530, 2330, 210, 22)], 1170 * 10**6
-    placement = choose_placement(free, 1640 * 10**6, levels, rest, decoding_bytes(vae, 1024**2))
+    placement = choose_placement(free, 1640 * 10**6, levels, rest, decoding_bytes(vae.config, 4, 1024**2))
     assert placement.streams_encoders
     assert 3 * 10**9 < peak < free - rest - sum(levels[: -placement.streamed_blocks])
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -13,10 +14,12 @@ from padtone_engine.models.blocks import Block, FluxBlock
 from padtone_engine.models.families.flow import resolution_shift, set_flow_timesteps
 from padtone_engine.models.preparing import with_inversions
 from padtone_engine.models.private_names import latent_image_ids, unpack_latents
-from padtone_engine.models.schedulers import FLOW_SAMPLERS
+from padtone_engine.models.schedulers import FLOW_SAMPLERS, new_scheduler
 
 if TYPE_CHECKING:
-    from torch import Generator, Tensor
+    from torch import Generator, Tensor, nn
+
+    from padtone_engine.models.modulations import Modulations
 
 # Copying them to a GPU at every step would wait for all the work before.
 _image_ids = lru_cache(maxsize=2)(latent_image_ids)
@@ -29,6 +32,7 @@ class Flux(Adapter):
         LaneSpec("clip", "tokenizer", rows=None, feeds_pooled=True, fixed_length=True),
     )
     prepare = with_inversions
+    modulations: Modulations | None = None
 
     @staticmethod
     def profile(config: ReadConfig) -> Profile:
@@ -53,6 +57,16 @@ class Flux(Adapter):
             FluxBlock(block) for block in (*self.denoiser.transformer_blocks, *self.denoiser.single_transformer_blocks)
         ]
 
+    def modulation_layers(self) -> list[nn.Module]:
+        doubles = (norm for block in self.denoiser.transformer_blocks for norm in (block.norm1, block.norm1_context))
+        return [norm.linear for norm in (*doubles, *(block.norm for block in self.denoiser.single_transformer_blocks))]
+
+    def modulate_ahead(self) -> None:
+        from padtone_engine.models.modulations import Modulations
+
+        self.modulations = Modulations(self.denoiser.time_text_embed, self.modulation_layers(), self.device)
+        self._schedules: dict[tuple[object, ...], tuple[float, ...]] = {}
+
     def encode(self, lanes: Mapping[str, Ids]) -> Text:
         # As in the stock pipeline, neither encoder gets an attention mask.
         rows = self.networks["text_encoder_2"](lanes["t5"].ids).last_hidden_state
@@ -61,24 +75,40 @@ class Flux(Adapter):
     def start(self, settings: Settings, scheduler: Any, generator: Generator) -> Tensor:
         shape = (1, self.denoiser.config.in_channels // 4, settings.height, settings.width)
         latents: Tensor = self.pipeline.prepare_latents(*shape, self.dtype, self.device, generator)[0]
-        shift = resolution_shift(scheduler, latents.shape[1], max_shift=1.15)
-        set_flow_timesteps(scheduler, settings.steps, shift, latents, even_sigmas=True)
+        _set_timesteps(scheduler, settings, latents)
         return latents
 
     def predict(self, settings: Settings, latents: Tensor, timestep: Tensor, text: Text) -> Tensor:
         patch = 2 * self.pipeline.vae_scale_factor
         grid = settings.height // patch, settings.width // patch
-        velocity: Tensor = self.denoiser(
-            hidden_states=latents,
-            timestep=timestep.expand(len(latents)).to(latents.dtype) / 1000,
-            guidance=None if settings.guidance is None else latents.new_full([len(latents)], settings.guidance),
-            pooled_projections=text.pooled,
-            encoder_hidden_states=text.rows,
-            txt_ids=latents.new_zeros(text.rows.shape[1], 3),
-            img_ids=_image_ids(*grid, self.device, self.dtype),
-        ).sample
+        with self._modulations_looked_up(settings, latents):
+            velocity: Tensor = self.denoiser(
+                hidden_states=latents,
+                timestep=timestep.expand(len(latents)).to(latents.dtype) / 1000,
+                guidance=None if settings.guidance is None else latents.new_full([len(latents)], settings.guidance),
+                pooled_projections=text.pooled,
+                encoder_hidden_states=text.rows,
+                txt_ids=latents.new_zeros(text.rows.shape[1], 3),
+                img_ids=_image_ids(*grid, self.device, self.dtype),
+            ).sample
         return velocity
+
+    def _modulations_looked_up(self, settings: Settings, latents: Tensor) -> AbstractContextManager[None]:
+        if self.modulations is None:
+            return nullcontext()
+        key = settings.sampler, settings.steps, latents.shape[1]
+        if key not in self._schedules:
+            scheduler = new_scheduler(self.pipeline.scheduler, settings.sampler)
+            _set_timesteps(scheduler, settings, latents)
+            # The denoiser multiplies by what `predict` divides by, and both round.
+            self._schedules[key] = tuple((scheduler.timesteps.to(latents.dtype) / 1000 * 1000).tolist())
+        return self.modulations.looked_up(self._schedules[key])
 
     def decode(self, settings: Settings, latents: Tensor) -> Tensor:
         latents = unpack_latents(latents, settings.height, settings.width, self.pipeline.vae_scale_factor)
         return self.run_vae(latents / self.vae.config.scaling_factor + self.vae.config.shift_factor)
+
+
+def _set_timesteps(scheduler: Any, settings: Settings, latents: Tensor) -> None:
+    shift = resolution_shift(scheduler, latents.shape[1], max_shift=1.15)
+    set_flow_timesteps(scheduler, settings.steps, shift, latents, even_sigmas=True)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from padtone_engine.core.profile import Profile
 from padtone_engine.core.request import Settings
+from padtone_engine.core.settings import Dtype
 from padtone_engine.models.adapter import Ids, LaneSpec, ReadConfig, Text
 from padtone_engine.models.families.unet import UNetAdapter, unet_profile
 from padtone_engine.models.preparing import with_inversions
@@ -27,6 +28,10 @@ class Sdxl(UNetAdapter):
     def profile(config: ReadConfig) -> Profile:
         zeros = config("").get("force_zeros_for_empty_prompt", True)
         return unet_profile(config, length=config("tokenizer")["model_max_length"], guidance=5.0, zero_negative=zeros)
+
+    @staticmethod
+    def vae_dtype(dtype: Dtype, config: Mapping[str, Any]) -> Dtype:
+        return "float32" if dtype == "float16" and config.get("force_upcast", True) else dtype
 
     def finish_loading(self, folders: Mapping[str, Path]) -> None:
         import torch
