@@ -74,7 +74,7 @@ def follow_the_hypothesis(user: Screen, shoot: Callable[[str], None]) -> None:
     dialog.grab().save(str(IMAGES / "study-dialog.png"))
     with user.timing("the study"):
         user.click(dialog.start)
-        user.wait(lambda: study.job.verb == "Finished")
+        user.wait(lambda: study.report and study.report.name == "colours" and study.job.verb == "Finished")
     user.pick(study.statistics.comparing.against, "clean")
     shoot("compare")
 

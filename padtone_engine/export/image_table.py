@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 IMAGE_TABLE_SUFFIXES = (".csv", ".parquet")
+_NUMBER = re.compile(r"-\d*\.?\d+(e[-+]?\d+)?")
 _TEST = re.compile(r"(.{1,200}?)\s*(<=|>=|<|>|=)\s*(.+)")
 _COMPARISONS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt, "=": operator.eq}
 
@@ -46,7 +47,9 @@ def image_table_bytes(frame: "DataFrame", suffix: str) -> bytes:
         return buffer.getvalue()
     safe = frame.copy()
     for name in safe.select_dtypes(exclude="number"):
-        safe[name] = safe[name].map(not_a_formula, na_action="ignore")
+        safe[name] = safe[name].map(
+            lambda text: text if _NUMBER.fullmatch(text) else not_a_formula(text), na_action="ignore"
+        )
     # Excel reads a CSV file as UTF-8 only if it starts with a byte-order mark.
     return safe.rename(columns=not_a_formula).to_csv(index=False, lineterminator="\r\n").encode("utf-8-sig")
 

@@ -268,8 +268,9 @@ def _scorers_note(report: Report) -> str:
 def sample_note(report: Report, category: str | None = None) -> str:
     record = report.record
     counts = [row.prompts for summary in report.summaries for row in summary.by_category if row.category == category]
-    prompts = counted(max(counts, default=record.prompts), "prompt")
-    note = f"{prompts} × {counted(record.study.seeds, 'seed')}."
+    note = (
+        f"{counted(max(counts), 'prompt')} × {counted(record.study.seeds, 'seed')}." if counts else f"{record.sample}."
+    )
     if any(row.skipped for row in report.rows):
         note += " Some conditions leave out prompts that lack their span."
     if report.finished < record.images:

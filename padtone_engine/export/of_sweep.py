@@ -36,7 +36,7 @@ def effect_map(found: CausalMap, measures: str | Sequence[str], *, simultaneous:
     """One panel for each measure, on one scale that fits them. The first axis runs across."""
     names, sweep = [measures] if isinstance(measures, str) else list(measures), found.plan.sweep
     effects = [found.by_measure[name] for name in names]
-    in_shares = not sweep.is_over_prompts or all(_has_clear_scale(one) for one in effects)
+    in_shares = not sweep.is_over_prompts or all(one.has_scale for one in effects)
     shown = [one.shares if in_shares else one.changes for one in effects]
     panels = [
         _panel(name if len(names) > 1 else "", own, estimates, simultaneous=simultaneous)
@@ -94,24 +94,28 @@ def draft_table(found: CausalMap) -> Table:
 
 def effect_table(found: CausalMap, *, simultaneous: bool = False) -> Table:
     axes, own = _tick_labels(found), [measure.name for measure in found.plan.sweep.measures]
-    columns = {name: found.by_measure[name].shares for name in ("clip_image", "clip_text", "pixels", *own)}
-    columns |= {f"{name} (change)": found.by_measure[name].changes for name in own}
-    counts = found.by_measure["pixels"].counts
+    effects = {name: found.by_measure[name] for name in ("clip_image", "clip_text", "pixels", *own)}
+    columns = {name: one.shares for name, one in effects.items()}
+    columns |= {f"{name} (change)": one.changes for name, one in effects.items()}
+    counts = {f"{_unit(found)}s": effects["pixels"].counts} | {
+        f"{name} ({_unit(found)}s)": effects[name].counts for name in own
+    }
     rows: list[list[str | Number]] = [
         [
             *_ticks_of(cell, axes),
             *(number(_estimate(one, cell, simultaneous=simultaneous)) for one in columns.values()),
-            plain(int(counts[cell]), "{:,}"),
+            *(plain(int(one[cell]), "{:,}") for one in counts.values()),
         ]
         for cell in sorted(found.plan.cells)
     ]
     notes = [
         f"0 is the base run and 1 the donor, with {_intervals(found, simultaneous=simultaneous)}.",
+        "A change is from the base run, in the measure's units. Where base and donor are alike there is no share.",
         f"Scorer: {found.scorer.label}.",
         *(f"{_measure_note(found, name)}." for name in own),
         _settings_note(found) + ("" if found.is_finished else " Unfinished."),
     ]
-    return Table(title=_title(found), header=[*axes, *columns, f"{_unit(found)}s"], rows=rows, note=" ".join(notes))
+    return Table(title=_title(found), header=[*axes, *columns, *counts], rows=rows, note=" ".join(notes))
 
 
 def sweep_files(
@@ -126,7 +130,7 @@ def sweep_files(
     names = {FULL: "full", OTHER_END: "other"}
     names |= {arm: "-".join(map(str, cell)) for arm, cell in enumerate(plan.cells, FIRST_CELL)}
     conditions = conditions_without_folders(list(map(plan.condition_of, range(len(plan.study.arms)))))
-    unclear = {name: own.unclear(own.shares, simultaneous=simultaneous) for name, own in effects.items()}
+    unclear = {name: own.unclear(own.best, simultaneous=simultaneous) for name, own in effects.items()}
 
     def ranged(estimates: CellEstimates, cell: tuple[int, ...]) -> dict[str, Any]:
         return _estimate(estimates, cell, simultaneous=simultaneous).model_dump(include={"value", "low", "high"})
@@ -145,7 +149,7 @@ def sweep_files(
                 name: {
                     "effect": ranged(own.shares, cell),
                     "change": ranged(own.changes, cell),
-                    "clear": not (unclear[name][cell] or math.isnan(own.shares.values[cell])),
+                    "clear": not (unclear[name][cell] or math.isnan(own.best.values[cell])),
                     "n": int(own.counts[cell]),
                 }
                 for name, own in effects.items()
@@ -157,6 +161,8 @@ def sweep_files(
         "options": without_folders(plan.sweep.options).model_dump(exclude_none=True),
         "seeds": plan.sweep.seeds,
         "prompts": plan.prompts,
+        "prompt_set": (plan.sweep.prompts_name or found.record.prompt_set) if plan.sweep.is_over_prompts else None,
+        "seed_from": plan.sweep.seed_from,
         "axes": _tick_labels(found),
         "measure": measures[0] if measures else "draft",
         "scorer": found.scorer.label,
@@ -188,10 +194,6 @@ def sweep_files(
             if (result := workspace.find(tile.key or "", tile.options))
         },
     }
-
-
-def _has_clear_scale(effects: Effects) -> bool:
-    return math.isnan(effects.base) or (effects.has_scale and effects.is_gap_clear)
 
 
 def _panel(name: str, effects: Effects, estimates: CellEstimates, *, simultaneous: bool) -> Panel:
@@ -284,11 +286,8 @@ def _interval_note(found: CausalMap, effects: Sequence[Effects], floor: float, *
     if max(one.counts.max() for one in effects) < 3:
         return f"Hatched cells lie within the rounding floor of {floor:.2g}. Intervals need 3 {_unit(found)}s."
     counts = np.concatenate([one.counts[one.counts > 0] for one in effects])
-    uneven = (
-        f" Cells have {counts.min():,} to {counts.max():,} {_unit(found)}s."
-        if counts.min() < counts.max() or counts.max() < found.plan.prompts
-        else ""
-    )
+    amount = " to ".join(f"{count:,}" for count in dict.fromkeys((counts.min(), counts.max())))
+    uneven = f" Cells have {amount} {_unit(found)}s." if counts.min() < max(counts.max(), found.plan.prompts) else ""
     return (
         f"Hatched cells cannot be told from zero or from the rounding floor of {floor:.2g}, "
         f"by {_intervals(found, simultaneous=simultaneous)}.{uneven}"
@@ -297,9 +296,10 @@ def _interval_note(found: CausalMap, effects: Sequence[Effects], floor: float, *
 
 def _settings_note(found: CausalMap) -> str:
     sweep, variant = found.plan.sweep, found.variant
-    seeds = counted(sweep.seeds, "seed")
+    record = found.record
     facts = [
-        f"{seeds} for each prompt" if sweep.is_over_prompts else f"{seeds} from {sweep.options.seed}",
+        f"{record.sample if sweep.is_over_prompts else counted(sweep.seeds, 'seed')} from {record.study.seed}",
+        *([f"prompts of {sweep.prompts_name or record.prompt_set}"] if sweep.is_over_prompts else []),
         *describe_settings(variant.options, variant.settings, variant.weights),
     ]
     note = f"{', '.join(facts)}."

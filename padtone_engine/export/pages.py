@@ -19,7 +19,7 @@ from padtone_engine.statistics.comparisons import Comparison
 from padtone_engine.statistics.report import Report, read_report, scores_by_prompt
 from padtone_engine.wording.descriptions import label, title
 from padtone_engine.wording.names import model_label
-from padtone_engine.wording.phrases import counted, one_line
+from padtone_engine.wording.phrases import one_line
 from padtone_engine.workspace.ledger import Ledger
 
 Part = Table | Chart | Grid
@@ -160,11 +160,7 @@ def _settings(report: Report) -> list[Table]:
                 ", ".join(f"{name} {value}" for name, value in settings),
             ]
         )
-    note = (
-        f"{counted(record.prompts, 'prompt')} of {record.prompt_set} × {counted(record.study.seeds, 'seed')}, "
-        "from the base seed "
-        f"{record.study.seed}."
-    )
+    note = f"{record.sample}. The prompts are from {record.prompt_set}, and the seeds from {record.study.seed}."
     return [
         Table(title="Settings", header=["Name", "Model", "Weights' hash", "Settings"], rows=rows, note=note),
         Table(

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from padtone_engine.core.result import Progress
 from padtone_engine.core.settings import Length
 from padtone_engine.jobs.protocol import Job, Send, SimpleJob
-from padtone_engine.jobs.replies import ColumnChoice, Described, LacksBase
+from padtone_engine.jobs.replies import ColumnChoice, Described, LacksBase, SweepCost
 from padtone_engine.planning.study import Study
 from padtone_engine.planning.sweep import Sweep
 from padtone_engine.prompts.files import AmbiguousColumnError, Prompt
@@ -65,13 +65,11 @@ class SamplePrompts(SimpleJob[PromptSample | ColumnChoice]):
 
 
 @dataclass(frozen=True)
-class EstimateSweep(Job["Reader", str]):
-    """The reply is the cost in words."""
-
+class EstimateSweep(Job["Reader", SweepCost]):
     workspace: Path
     sweep: Sweep
 
-    def run(self, service: "Reader", send: Send[str]) -> None:
+    def run(self, service: "Reader", send: Send[SweepCost]) -> None:
         send(service.sweep_cost(self.workspace, self.sweep))
 
 

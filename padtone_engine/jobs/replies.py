@@ -40,6 +40,12 @@ class ColumnChoice:
 
 
 @dataclass(frozen=True)
+class SweepCost:
+    text: str
+    notes: tuple[str, ...]  # on a map over prompts; the strip has those of one prompt
+
+
+@dataclass(frozen=True)
 class Generated:
     cell: Options
     outcome: Result | str  # or why there is none

@@ -1,10 +1,12 @@
 """What a user should know about a study's fields before it runs."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from padtone_engine.core.errors import AbsentError
 from padtone_engine.core.fields import fill
 from padtone_engine.core.measures import Measure
+from padtone_engine.planning.roles import places_of
 from padtone_engine.planning.study import Study
 from padtone_engine.prompts.files import Prompt
 from padtone_engine.wording.phrases import counted
@@ -18,6 +20,12 @@ def field_notes(study: Study, prompts: Sequence[Prompt]) -> Iterator[str]:
     for name in study.image_fields:
         if name != "prompt" and (empty := sum(not one.values.get(name, "").strip() for one in prompts)):
             yield f"{{{name}}} is empty in {counted(empty, 'prompt')}, which the conditions that use it leave out."
+    spans = {part.span or "" for arm in study.arms for part in arm.interventions}
+    for name in (
+        name for name in study.image_fields if any(re.search(rf'"{{{re.escape(name)}}}"(?!\[)', one) for one in spans)
+    ):
+        if twice := sum(len(places_of(name, one)) > 1 for one in prompts):
+            yield f"{{{name}}} stands more than once in {counted(twice, 'prompt')}, and its span takes every place."
     for measure in study.measures:
         if left_out := sum(not _suits(measure, one) for one in prompts):
             yield (

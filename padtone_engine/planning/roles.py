@@ -27,13 +27,13 @@ def word_fields(prompts: Sequence[Prompt]) -> list[str]:
 
 
 def place_of(name: str, prompt: Prompt) -> range | None:
-    """The characters where the field's value first stands in the prompt."""
+    return next(iter(places_of(name, prompt)), None)
+
+
+def places_of(name: str, prompt: Prompt) -> list[range]:
+    """The characters where the field's value stands in the prompt."""
     value = prompt.fields.get(name, "")
-    return (
-        next(iter(phrases(json.dumps(value))[0].places_in(prompt.prompt)), None)
-        if 0 < len(value.strip()) < 1000
-        else None
-    )
+    return phrases(json.dumps(value))[0].places_in(prompt.prompt) if 0 < len(value.strip()) < 1000 else []
 
 
 def token_roles(

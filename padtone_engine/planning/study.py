@@ -160,7 +160,8 @@ class Study(RunSettings):
         unique: dict[tuple[str | None, ...], Prompt] = {}
         for prompt in given:
             unique.setdefault(tuple(map(prompt.values.get, used)), prompt)
-        prompts = list(unique.values())[: self.first]
+        chosen = set(list(dict.fromkeys(prompt.prompt for prompt in given))[: self.first])
+        prompts = [prompt for prompt in unique.values() if prompt.prompt in chosen]
         pairs = len(prompts) * self.seeds
         for count, most, things in (
             (pairs, MAX_PAIRS, "images a condition"),

@@ -12,7 +12,7 @@ from pydantic import Field, model_validator
 
 from padtone_engine.core.conditions import ROUNDING_EDIT, Condition, Intervention
 from padtone_engine.core.errors import PadtoneError
-from padtone_engine.core.fields import escaped, filled, has_bare_field, literal
+from padtone_engine.core.fields import escaped, filled, has_bare_field, literal, names_in
 from padtone_engine.core.levels import DIFFUSION, ENCODER, LEVELS, Level
 from padtone_engine.core.measures import Measure
 from padtone_engine.core.options import Options
@@ -48,6 +48,7 @@ class Sweep(Typed):
     seeds: int = Field(default=1, ge=1, le=64)  # from the options' seed on
     scorer: str | None = None
     prompts: str | tuple[Text | Prompt, ...] | None = None  # in place of the options' prompt
+    prompts_name: str | None = None  # for figures, where the prompts are listed and come from no file
     column: str | None = None
     first: int | None = None
     seed_from: str | None = None  # the field that holds each prompt's own seed
@@ -159,10 +160,10 @@ def plan_prompts_sweep(
     own = filled(part, typical.values)
     within, ticks = _swept_rows(sweep, select(own.span or "", tokens)), []
     if "tokens" in sweep.over:
-        if numbered_parts(own.span or "") or part.control is not None:
+        if numbered_parts(own.span or "") or part.control is not None or _varies_by_prompt(span):
             raise PadtoneError(
-                "Row numbers and controls are other tokens in each prompt, so they cannot bound a map's tokens. "
-                'Use pads[0:8], eos, prompt or "{field}".'
+                "Row numbers, shares, fixed words, controls and spans from a field are other tokens in each prompt, "
+                'so they cannot bound the tokens of a map over prompts. Use pads[0:8], eos, prompt or "{field}".'
             )
         roles = token_roles(sweep.tokens, _width(sweep), fields, typical, tokens, within)
         ticks = [Tick(label, {part.direction: role}) for label, role in roles]
@@ -173,6 +174,13 @@ def plan_prompts_sweep(
     cells, conditions = _cells(sweep, axes := _axes(sweep, profile, ticks, within), span, part.control)
     study = sweep.study(conditions)
     return SweepPlan(sweep, axes, cells, study, len({one.prompt for one in study.read_prompts()}))
+
+
+def _varies_by_prompt(span: str) -> bool:
+    """Whether it holds a role in one prompt that it may not hold in the next."""
+    quoted = r'"(?:[^"\\]|\\.)*+"'
+    fixed_words = [words for words in regex.findall(quoted, span) if not names_in(words)]
+    return bool(fixed_words) or has_bare_field(span) or "%" in regex.sub(quoted, "", span)
 
 
 def _swept_rows(sweep: Sweep, rows: Selection) -> Selection:

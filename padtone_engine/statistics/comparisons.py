@@ -47,8 +47,11 @@ def measured(values: ImageValues, name: str, numbers: Numbers, images: Integers,
     skipped, failed = (
         int(flags[name][images].sum()) if name in flags else 0 for flags in (values.skipped, values.failed)
     )
+    estimate = mean_over_prompts(numbers[known], values.units[known], error_rate)
+    if len(images) and not len(known):
+        estimate = Estimate(needs="its values failed" if failed else "needs a value")
     return Measured(
-        **dict(mean_over_prompts(numbers[known], values.units[known], error_rate)),
+        **dict(estimate),
         n=len(known),
         prompts=len(np.unique(values.units[known])),
         skipped=skipped,

@@ -12,7 +12,7 @@ from padtone_engine.planning.sweep import FIRST_CELL, FULL, OTHER_END, ROUNDING,
 from padtone_engine.statistics.drafts import Agreement, agreement, read_cell_drafts
 from padtone_engine.statistics.estimates import ERROR_RATE, Numbers, mean_intervals, ratio_intervals
 from padtone_engine.statistics.values import Flags, ImageValues, Integers, ValueReader
-from padtone_engine.workspace.ledger import Ledger, VariantRecord
+from padtone_engine.workspace.ledger import Ledger, StudyRecord, VariantRecord
 
 _LEAST_GAP = 1e-3
 
@@ -39,11 +39,11 @@ class Effects:
     counts: Integers  # of the prompts, or of one prompt's seeds, that each cell has
     base: float
     donor: float
-    is_gap_clear: bool  # the base and the donor differ by more than chance, or there are too few units to tell
+    has_scale: bool  # without one, no cell has a share
 
     @property
-    def has_scale(self) -> bool:
-        return abs(self.donor - self.base) >= _LEAST_GAP
+    def best(self) -> CellEstimates:
+        return self.shares if self.has_scale else self.changes
 
     def unclear(self, estimates: CellEstimates, *, simultaneous: bool = False) -> Flags:
         """The cells that cannot be told from zero or from the rounding floor."""
@@ -58,7 +58,7 @@ class Effects:
 @dataclass(frozen=True)
 class CausalMap:
     plan: SweepPlan
-    variant: VariantRecord
+    record: StudyRecord
     by_measure: dict[str, Effects]  # the scores that every study has, then the sweep's own measures
     keys: dict[int, str]  # of each arm's first image
     failed: int  # images
@@ -66,6 +66,10 @@ class CausalMap:
     problems: tuple[tuple[str, int], ...]  # why values of measures failed, and how many
     drafts: Numbers  # by cell, NaN where there is none: an estimate of the effect's size, which says where to look
     is_drafted: bool  # every cell has had its turn
+
+    @property
+    def variant(self) -> VariantRecord:
+        return self.record.variants[0]
 
     @property
     def scorer(self) -> Source:
@@ -92,15 +96,14 @@ class CausalMap:
         captions = (one.name for one in self.plan.sweep.measures if one.text)
         if measure in ("clip_image", "clip_text", *captions) and not self.scorer.id:
             return f"{self.scorer.problem or 'There is no scorer.'} Pixel distance needs none."
-        own = self.by_measure[measure]
-        if abs(own.donor - own.base) < _LEAST_GAP and not self.plan.sweep.is_over_prompts:
+        if not self.by_measure[measure].has_scale and not self.plan.sweep.is_over_prompts:
             return "The base and donor runs are the same by this measure, so it has no scale."
         return ""
 
 
-def read_map(ledger: Ledger, plan: SweepPlan, reader: ValueReader | None = None) -> CausalMap:
+def read_map(ledger: Ledger, plan: SweepPlan) -> CausalMap:
     variant = ledger.record.variants[0]
-    values = (reader or ValueReader(ledger, 0)).read()
+    values = ValueReader(ledger, 0).read()
     first: dict[int, str] = {}
     for arm, key, replicate in zip(values.arms.tolist(), values.keys, values.replicates, strict=True):
         if replicate == 0:
@@ -109,7 +112,7 @@ def read_map(ledger: Ledger, plan: SweepPlan, reader: ValueReader | None = None)
     planned = ledger.record.prompts * plan.sweep.seeds * len(set(variant.arms))
     return CausalMap(
         plan,
-        variant,
+        ledger.record,
         {name: _effects(values, name, variant.arms, plan) for name in values.columns},
         {place: first[arm] for place, arm in enumerate(variant.arms) if arm in first},
         failed=sum(count for (_, state, _), count in counts.items() if state == "failed"),
@@ -136,7 +139,11 @@ def _effects(values: ImageValues, name: str, arms: tuple[int, ...], plan: SweepP
         gains[counts < plan.sweep.seeds] = gaps[counts < plan.sweep.seeds] = np.nan
     base_mean, donor_mean, floor = _means(ends).tolist()
     gap, gain = _means(gaps), _means(gains)
-    gap[np.abs(gap) < _LEAST_GAP] = np.nan
+    (low,), (high,) = mean_intervals(ends[1:2] - ends[:1], ERROR_RATE)
+    whole_gap = abs(donor_mean - base_mean)
+    # Over many prompts, a gap that may be chance would blow every share up.
+    has_scale = not (whole_gap < _LEAST_GAP or (is_over_prompts and low <= 0 <= high))
+    gap[(np.abs(gap) < _LEAST_GAP) | (not has_scale)] = np.nan
     error_rates = ERROR_RATE, ERROR_RATE / len(plan.cells)
 
     placed = partial(_placed, plan=plan)
@@ -145,8 +152,6 @@ def _effects(values: ImageValues, name: str, arms: tuple[int, ...], plan: SweepP
         pointwise, simultaneous = ((placed(low + 0 * centre), placed(high + 0 * centre)) for low, high in ranges)
         return CellEstimates(placed(centre), pointwise, simultaneous, floor)
 
-    whole_gap = abs(donor_mean - base_mean)
-    (low,), (high,) = mean_intervals(ends[1:2] - ends[:1], ERROR_RATE)
     return Effects(
         shares=estimates(
             gain / gap, [ratio_intervals(gains, gaps, rate) for rate in error_rates], floor / max(whole_gap, _LEAST_GAP)
@@ -155,7 +160,7 @@ def _effects(values: ImageValues, name: str, arms: tuple[int, ...], plan: SweepP
         counts=placed(counts).astype(np.int64),
         base=base_mean,
         donor=donor_mean,
-        is_gap_clear=not low <= 0 <= high,
+        has_scale=has_scale,
     )
 
 

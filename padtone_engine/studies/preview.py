@@ -96,7 +96,7 @@ def preview_study(study: Study, workspace: Workspace) -> Preview:
     scorers |= {one.distance for one in study.measures if one.distance and one.distance != "pixels"}
     remarks = (note for variant in study.variants for note in _notes(study, variant, prompts[0]))
     return Preview(
-        prompts=len(prompts),
+        prompts=len(set(texts)),
         truncated=max(truncated for truncated, _ in misfits),
         padless=max(padless for _, padless in misfits),
         images=study.images(len(prompts)),

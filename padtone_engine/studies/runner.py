@@ -88,6 +88,7 @@ class StudyRun:
             kind=self._kind,
             study=study.model_copy(update={"prompts": None}),
             prompts=len(self._prompts),
+            repeats=len(self._prompts) - len({one.prompt for one in self._prompts}),
             prompt_set=Path(source).name if isinstance(source, str) else "its own list",
             variants=tuple(variants),
         )

@@ -18,6 +18,7 @@ from padtone_engine.core.request import EditCode, Settings, Weights
 from padtone_engine.core.scorers import Source, Sources
 from padtone_engine.planning.study import Kind, Study
 from padtone_engine.prompts.files import Prompt
+from padtone_engine.wording.phrases import counted
 from padtone_engine.workspace.index import digest, parsed
 from padtone_engine.workspace.store import Workspace
 
@@ -55,13 +56,20 @@ class VariantRecord(Frozen):
 class StudyRecord(Frozen):
     kind: Kind
     study: Study  # its prompts are in a table of their own
-    prompts: int
+    prompts: int  # rows, of which one prompt may have several
+    repeats: int = 0  # the rows beyond each prompt's first
     prompt_set: str  # where they came from
     variants: tuple[VariantRecord, ...]
 
     @property
     def images(self) -> int:
         return self.study.images(self.prompts)
+
+    @property
+    def sample(self) -> str:
+        """Its prompts and seeds, in words."""
+        rows = f" in {self.prompts:,} rows" if self.repeats else ""
+        return f"{counted(self.prompts - self.repeats, 'prompt')}{rows} × {counted(self.study.seeds, 'seed')}"
 
     @property
     def arms_without_fields(self) -> list[int]:
@@ -164,8 +172,8 @@ class Ledger:
                    DO UPDATE SET record = excluded.record, started = excluded.started RETURNING id""",
                 (name, record.model_dump_json(exclude_defaults=True), time.time()),
             ).fetchone()
-            # The category is no part of a row unless it can change the row's images.
-            with_category = "category" in record.study.image_fields
+            # The category is no part of a row unless it can change the row's images or values.
+            with_category = "category" in record.study.used_fields
             rows = [(one.prompt, _fields_text(one, with_category=with_category)) for one in prompts]
             index.executemany("INSERT OR IGNORE INTO prompts (text, fields) VALUES (?, ?)", rows)
             index.execute("DELETE FROM study_prompts WHERE study = ?", (study,))
@@ -342,9 +350,14 @@ class Ledger:
         rows = {tuple(map(one.values.get, used)) for one in prompts}
         return (
             own <= new
+            and _unnamed_measures(self.record) <= _unnamed_measures(record)
             and self.record.study.seeds <= record.study.seeds
             and all(tuple(map(one.values.get, used)) in rows for one in self.prompts().values())
         )
+
+
+def _unnamed_measures(record: StudyRecord) -> set[Measure]:
+    return {measure.model_copy(update={"name": ""}) for measure in record.study.measures}
 
 
 def stored_prompt(text: str, category: str | None, fields: str) -> Prompt:

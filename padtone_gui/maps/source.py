@@ -6,7 +6,7 @@ from PySide6.QtCore import Signal
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
-from padtone_engine.core.fields import escaped, names_in
+from padtone_engine.core.fields import names_in
 from padtone_engine.core.measures import Measure
 from padtone_engine.jobs.stored import ListStudies, ReadStudyDefinition
 from padtone_engine.planning.study import Study
@@ -48,13 +48,21 @@ class MapSource(QWidget):
         return self.study.measures if self.study else ()
 
     def applied(self, sweep: Sweep) -> Sweep:
-        """The study's seeds are kept, so that the two share their images of the full run."""
+        """The study's seeds are kept, so that the two share their images of the full run.
+
+        The window's span, swap and negative prompt may then hold the study's fields.
+        """
         if (study := self.study) is None:
             return sweep
-        options = escaped(sweep.options).model_copy(
+        options = sweep.options.model_copy(
             update={"prompt": "", "seed": 0 if isinstance(study.seed, str) else study.seed}
         )
-        own: dict[str, Any] = {"prompts": study.prompts, "first": self.first.value(), "options": options}
+        own: dict[str, Any] = {
+            "prompts": study.prompts,
+            "prompts_name": f"the study “{study.name}”",
+            "first": self.first.value(),
+            "options": options,
+        }
         return sweep.model_copy(update=own | {"seed_from": next(iter(names_in(str(study.seed))), None)})
 
     def showEvent(self, event: QShowEvent) -> None:
@@ -78,7 +86,7 @@ class MapSource(QWidget):
         if study != self.study:
             is_other, self.study = not (study and self.study and study.name == self.study.name), study
             self.first.setVisible(study is not None)
-            self.first.setMaximum(max(1, len(study.prompts or ())) if study else 1)
+            self.first.setMaximum(len({getattr(one, "prompt", one) for one in study.prompts or [""]}) if study else 1)
             if is_other:
                 self.first.setValue(_USUAL_PROMPTS)
             self.changed.emit()

@@ -1,5 +1,6 @@
 """Causal maps: sweeps tokens, blocks or steps of the current experiment, and fills in a heat map."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 
 from PySide6.QtCore import QTimer, Signal
@@ -15,6 +16,7 @@ from padtone_engine.export.of_sweep import agreement_note, draft_map, effect_map
 from padtone_engine.jobs.client import Priority
 from padtone_engine.jobs.generating import RunSweep
 from padtone_engine.jobs.reading import EstimateSweep
+from padtone_engine.jobs.replies import SweepCost
 from padtone_engine.planning.sweep import Sweep
 from padtone_engine.statistics.effects import CausalMap
 from padtone_engine.wording.descriptions import subtitle
@@ -36,6 +38,7 @@ _GROUPINGS = {"words": "By word", "single": "By token", "segments": "Pad segment
 _MEASURES = {("clip_image",): "CLIP to full", ("clip_text",): "CLIP score", ("pixels",): "Pixel distance"}
 _USUAL_SEEDS = 3
 _MOST_PANELS = 4
+_MOST_NOTES = 3
 _EMPTY = (
     "A causal map patches one word, block or step at a time, and shows how far each moves the image from the base run "
     "to the donor run. It takes its direction, level and selection from the panels around it. Press Run."
@@ -77,7 +80,7 @@ class CausalTab(QWidget):
             "Draft the whole map, then make exact cells, the strongest first. You can stop at any time.",
             self.run,
         )
-        self._costing = JobHandle(controller.reader, self, self.job.say)
+        self._costing = JobHandle(controller.reader, self, self._show_cost)
         self._costing.failed.connect(self.job.fail)
         self._cost_timer = QTimer(self, singleShot=True, interval=200)
         self._cost_timer.timeout.connect(self._ask_cost)
@@ -121,6 +124,7 @@ class CausalTab(QWidget):
             signal.connect(self._refresh)
         controller.board_changed.connect(self._mark_stale)
         controller.workspace_changed.connect(self._forget)
+        controller.plugins.loaded.connect(self._outdate_functions)
 
     @property
     def is_stale(self) -> bool:
@@ -201,9 +205,13 @@ class CausalTab(QWidget):
         self._show_departures()
         self._draw()
 
-    def _show_departures(self) -> None:
+    def _show_cost(self, cost: SweepCost) -> None:
+        self.job.say(cost.text)
+        self._show_departures(cost.notes)
+
+    def _show_departures(self, notes: Sequence[str] = ()) -> None:
         """Says where the map will not follow the panels around it."""
-        experiment, departures = self._controller.experiment, []
+        experiment, departures = self._controller.experiment, list(notes[:_MOST_NOTES])
         with suppress(PadtoneError):  # it is shown in place of the cost
             options = self._sweep().options
             if options.level != experiment.level:
@@ -230,6 +238,13 @@ class CausalTab(QWidget):
 
     def _mark_stale(self) -> None:
         if self.is_stale != self.map.canvas.is_stale:
+            self._draw()
+
+    def _outdate_functions(self) -> None:
+        """A plug-in that is loaded again may have changed."""
+        if self._shown:
+            kept = tuple(one for one in self._shown.measures if not one.function)
+            self._shown = self._shown.model_copy(update={"measures": kept})
             self._draw()
 
     def _forget(self) -> None:

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from padtone_engine import Engine, Options, PadtoneError, Study, Workspace, image_table, read_study, reports, run_study
 from padtone_engine.core.fields import as_template, fill
 from padtone_engine.core.spans import phrases
+from padtone_engine.export.of_study import results_table
 from padtone_engine.generation import model_cache
 from padtone_engine.planning.study_files import study_text
 from padtone_engine.studies.preview import preview_study
@@ -85,6 +86,17 @@ def test_an_empty_field_skips_only_its_condition(tmp_path):
     assert [(row.n, row.skipped) for row in run_study(wanted, tmp_path).rows] == [(3, 0), (1, 2), (3, 0)]
 
 
+def test_a_word_that_stands_twice_is_noted(tmp_path):
+    wanted = study([BOAT | {"prompt": "a red boat and a red car"}, CAR], conditions=[{"replace": '"{colour}"'}])
+    assert "more than once in 1 prompt" in " ".join(preview_study(wanted, Workspace(tmp_path)).notes)
+
+
+def test_rows_that_differ_only_in_a_measured_category_are_all_measured(tmp_path):
+    prompts = [{"prompt": "a boat", "category": name} for name in ("a red boat", "a tree")]
+    wanted = study(prompts, conditions=[], scorer=None, measures=[{"name": "m", "text": "{category}"}])
+    assert run_study(wanted, tmp_path).finished == 2 == image_table(tmp_path).m.nunique()
+
+
 def test_a_benchmarks_repeated_prompt_runs_with_each_of_its_seeds_and_is_one_unit(tmp_path):
     rows = "case_number,prompt,evaluation_seed\n0,a red boat,11\n1,a red boat,12\n2,a tree,13\n3,a tree,13\n4,a car,\n"
     (file := tmp_path / "benchmark.csv").write_text(rows)
@@ -93,6 +105,8 @@ def test_a_benchmarks_repeated_prompt_runs_with_each_of_its_seeds_and_is_one_uni
     assert "{evaluation_seed}" in " ".join(preview_study(plain, Workspace(tmp_path)).notes)
     report = run_study(plain.model_copy(update={"seed": "{evaluation_seed}"}), tmp_path)
     assert [(row.n, row.prompts, row.skipped) for row in report.rows] == [(3, 2, 1)] * 2
+    assert "3 prompts in 4 rows × 1 seed" in results_table(report).note
+    assert len(study(str(file), seed="{evaluation_seed}", first=1).read_prompts()) == 2
     assert image_table(tmp_path).seed.tolist() == [11, 11, 12, 12, 13, 13]
 
 

@@ -156,6 +156,7 @@ def test_adding_or_renaming_a_measure_generates_nothing_and_asks_nothing_twice(c
         [row.pixels.value for row in report.rows]
     )
     assert images_in(copied) == before
+    assert [len(one.record.study.measures) for one in reports(copied)] == [4, 2]  # the dropped ones are kept
 
 
 def test_values_go_with_their_images(copied):

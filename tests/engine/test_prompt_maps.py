@@ -77,8 +77,9 @@ def test_a_map_over_blocks_leaves_the_pooled_vector_alone():
 
 
 def test_what_cannot_line_up_is_refused():
-    with pytest.raises(PadtoneError, match="Row numbers"):
-        planned(replace="3:9")
+    for span in ("3:9", "pads[50%:]", '"red"', "{s}"):
+        with pytest.raises(PadtoneError, match="other tokens in each prompt"):
+            planned(prompts=[one | {"s": "eos"} for one in PROMPTS], replace=span)
     with pytest.raises(PadtoneError, match=r"uses the field \{color\}"):
         planned("blocks", replace='"{color}"')
 
@@ -112,6 +113,19 @@ def test_the_figure_and_files_mark_unclear_cells_and_state_their_scale(swept, tm
     cell = json.loads(files[tmp_path / "sweep.json"])["cells"][0]
     assert cell["low"] < cell["effect"] < cell["high"] and cell["measures"]["colour"]["clear"]
     assert tmp_path / cell["image"] in files and cell["condition"]["replace"] == '"{colour}"'
+
+
+def test_a_measure_with_no_gap_shows_changes_everywhere_and_counts_its_own_prompts(tmp_path):
+    prompts = [one | {"x": "a boat" if place < 4 else ""} for place, one in enumerate(PROMPTS)]
+    design = {"tokens": "words", "prompts": prompts, "measures": [{"name": "m", "text": "{x}", "against": "a car"}]}
+    found = sweep(Options(model="mini-flux", prompt="", steps=2), "tokens", tmp_path, **design)
+    chart, files = effect_map(found, "m"), sweep_files(found, ["m"], Workspace(tmp_path), tmp_path)
+    cells = [cell["measures"]["m"] for cell in json.loads(files[tmp_path / "sweep.json"])["cells"]]
+    assert "change from the base" in chart.bar_label and "Cells have 4 prompts" in chart.note
+    assert [cell["change"]["value"] for cell in cells] == chart.panels[0].values[0].tolist()
+    assert [not cell["clear"] for cell in cells] == chart.panels[0].unclear[0].tolist()
+    assert {(cell["effect"]["value"], cell["n"]) for cell in cells} == {(None, 4)}
+    assert files[tmp_path / "sweep.csv"].decode().splitlines()[1].endswith(",6,4")
 
 
 def test_the_rounding_floor_rises_in_16_bits_and_covers_a_pad_that_does_nothing(tmp_path):

@@ -58,8 +58,8 @@ def test_from_a_studys_differences_to_its_rows_and_its_map(user, tmp_path, monke
     user.wait(lambda: causal.found and not causal.running.activity)
     chart = causal.map.chart
     assert [one.name for one in chart.panels] == ["colours", "first"] and chart.x_ticks[0] == "{first_colour}"
-    effects = causal.found.effects("colours")
-    assert effects[0] > 0.2 > np.abs(effects[4:]).max() and chart.panels[0].unclear[0, 4:].all()
+    effects = causal.found.by_measure["colours"].changes.values
+    assert -effects[0] > 0.1 > np.abs(effects[4:]).max() and chart.panels[0].unclear[0, 4:].all()
     assert not causal.is_stale and not window.selection.strip.overlay.shades
     user.click_plot(causal.map.canvas, 1.5, 0.5)
     assert "{first_thing}" in causal.map.bar.reading

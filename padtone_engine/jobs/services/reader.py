@@ -6,7 +6,7 @@ from pathlib import Path
 
 from padtone_engine.core.errors import NoBaseError, PadtoneError
 from padtone_engine.core.settings import Length
-from padtone_engine.jobs.replies import ColumnChoice, Described, LacksBase
+from padtone_engine.jobs.replies import ColumnChoice, Described, LacksBase, SweepCost
 from padtone_engine.models.checkpoints.checkpoint import open_checkpoint
 from padtone_engine.planning.study import Study
 from padtone_engine.planning.sweep import Sweep
@@ -41,6 +41,7 @@ class Reader:
     def preview_prompt(self, study: Study, prompt: Prompt, fields: Sequence[str]) -> PromptPreview:
         return preview_prompt(study, prompt, fields)
 
-    def sweep_cost(self, workspace: Path, sweep: Sweep) -> str:
+    def sweep_cost(self, workspace: Path, sweep: Sweep) -> SweepCost:
         plan = plan_for(sweep)
-        return f"{len(plan.cells):,} cells: {preview_study(plan.study, Workspace(workspace)).cost}"
+        preview = preview_study(plan.study, Workspace(workspace))
+        return SweepCost(f"{len(plan.cells):,} cells: {preview.cost}", preview.notes if sweep.is_over_prompts else ())

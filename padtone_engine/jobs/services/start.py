@@ -32,7 +32,7 @@ def start_generator() -> "Generator":
 
 def start_scorer() -> "ImageScorer":
     _prepare_process()
-    _lower_priority(19)  # it must never hold up the next image
+    _lower_priority(5)  # any lower, and other programs would starve it
     from padtone_engine.jobs.services.scorer import ImageScorer
 
     return ImageScorer()
