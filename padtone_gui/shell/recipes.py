@@ -95,6 +95,8 @@ class Restorer(QObject):
                 differences.append("The plug-in is not as it was for the figure, so its images may differ.")
             if own.device != theirs.device:
                 differences.append(f"The figure was made on {theirs.device}, so the images may differ by rounding.")
+            if own.decode_tile != theirs.decode_tile:
+                differences.append("Only one of this and the figure is decoded in tiles, so the images will differ.")
             if not is_whole:
                 differences.append("The grid cannot hold all of the figure. `padtone recipe` lists every image.")
             self._expected = None
