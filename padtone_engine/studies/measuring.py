@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from hashlib import sha256
 from itertools import groupby, islice
 
 from PIL.Image import Image
@@ -21,7 +22,7 @@ from padtone_engine.sites.plugins import find_measure, require_unchanged
 from padtone_engine.statistics.values import ValueReader
 from padtone_engine.studies.pool import WorkerPool
 from padtone_engine.workspace.ledger import Ledger
-from padtone_engine.workspace.measurements import add_measurements, read_measurements
+from padtone_engine.workspace.measurements import Measurement, add_measurements, read_measurements
 
 _PAGE = 16  # images
 _KEYS_AT_ONCE = 4096
@@ -87,11 +88,17 @@ class Measuring:
     def _ask_judge(self, name: str, source: Source, wanted: list[Wanted], on_progress: OnProgress) -> None:
         """The judge is freed with this call, and leaves its memory to the next model."""
 
+        # Rows that are alike give the same pixels under many keys, as in most cells of a map.
+        by_pixels: dict[tuple[bytes, str], Measurement] = {}
+
         def take(page: Sequence[Wanted], images: Images) -> Found:
-            found = instruments.judged(judge, page, images)
+            marks = {key: sha256(image.tobytes()).digest() for key, image in images.items()}
+            new = [one for one in page if (marks[one.key], one.asked.id) not in by_pixels]
+            found = instruments.judged(judge, new, images)
             if path := judge.changed_file():
                 raise PadtoneError(f"{path} changed while the judge was running. Start the study again.")
-            return found
+            by_pixels.update({(marks[one.key], one.asked.id): found[one.slot] for one in new})
+            return {one.slot: by_pixels[marks[one.key], one.asked.id] for one in page}
 
         judge = Judge(name)
         if judge.fetch(on_progress).id != source.id:
