@@ -57,7 +57,7 @@ class Trials:
         )
         self.plan = self.checkpoint.plan(options)
         self.loaded = self.engine.models.get(ModelSpec.resolve(self.checkpoint, options, on_progress), on_progress)
-        self.fast = self.loaded.batching.execution(self.plan.settings, 1).fast
+        self.fast = self.loaded.spec.uses_onednn
         self.script = Script(self.loaded.model, self.checkpoint, fast=self.fast)
 
     def ours(self, attention: Focus | None = None, **changes: Any) -> Image:

@@ -203,7 +203,9 @@ def _generate_all(options: list["Options"], workspace: Path | None, focus: "Focu
         outcomes = [
             one
             for start in range(0, len(options), size)
-            for one in engine.generate_together(options[start : start + size], on_progress, attention=focus)
+            for one in engine.generate_together(
+                options[start : start + size], on_progress, attention=focus, among=options
+            )
         ]
     if failure := next((outcome for outcome in outcomes if isinstance(outcome, PadtoneError)), None):
         raise failure

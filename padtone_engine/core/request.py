@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import SerializerFunctionWrapHandler, model_serializer
 
@@ -14,6 +14,8 @@ from padtone_engine.core.tokens import Clean
 
 # Raise this when a fix changes images, so that stored ones are not served for it.
 METHOD_VERSION = 1
+# The fast paths that round differently from the plain one.
+Rounding = Literal["onednn", "compiled"]
 
 
 class Patch(Frozen):
@@ -60,6 +62,10 @@ class Weights(Frozen):
     loras: tuple[tuple[str, float], ...] = ()  # each file's hash and scale
     alpha: float | None = None
     decode_tile: int | None = None  # a tile's side in pixels, where the device has no room to decode the image whole
+    rounding: Rounding | None = None
+
+    def rounded(self, rounding: Rounding | None) -> "Weights":
+        return self.model_copy(update={"rounding": rounding})
 
     @model_serializer(mode="wrap")
     def _as_stored(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:

@@ -4,7 +4,6 @@ from padtone_engine.core.profile import Profile
 from padtone_engine.core.request import Settings
 from padtone_engine.generation.caching import Execution
 from padtone_engine.models.adapter import Adapter
-from padtone_engine.sites import onednn
 
 _SMALL_PARAMETERS = 5 * 10**7
 # The pixels in a batch that fill a device. Beyond them a batch gains nothing and takes memory.
@@ -24,7 +23,7 @@ _DECODED_TOGETHER = 4  # more outgrow the cache
 class Batching:
     def __init__(self, model: Adapter, profile: Profile, free_bytes: int) -> None:
         self._is_small = sum(weight.numel() for weight in model.denoiser.parameters()) <= _SMALL_PARAMETERS
-        self._uses_onednn, self._free_bytes = onednn.helps(model.device, model.dtype), free_bytes
+        self._free_bytes = free_bytes
         self._is_cuda, self._is_joint = model.device.type == "cuda", not profile.cross_attention
 
     def batch(self, settings: Settings) -> int:
@@ -41,16 +40,9 @@ class Batching:
         return max(1, min(_MAX_BATCH, count))
 
     def execution(self, settings: Settings, images: int) -> Execution:
-        """A single image shares no call with its donor, so that its laws hold exactly.
-
-        A small model's also keeps torch's own products, and so equals the stock pipeline's.
-        """
+        """A single image shares no call with its donor, so that its laws hold exactly."""
         batch = min(self.batch(settings), images)
-        return Execution(
-            batch=batch,
-            fast=self._uses_onednn and (batch > 2 or not self._is_small),
-            decoded_together=min(batch, _DECODED_TOGETHER) if self._is_small else 1,
-        )
+        return Execution(batch=batch, decoded_together=min(batch, _DECODED_TOGETHER) if self._is_small else 1)
 
 
 def task_size(settings: Settings) -> int:

@@ -2,9 +2,8 @@
 
 import time
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
-from itertools import chain
 from operator import attrgetter
 
 import torch
@@ -14,8 +13,9 @@ from padtone_engine.core.attention import Focus
 from padtone_engine.core.errors import ImageError
 from padtone_engine.core.request import Settings
 from padtone_engine.generation.cached_runs import CachedRun, PatchedRun, UntouchedRun
-from padtone_engine.generation.denoising import denoise
-from padtone_engine.generation.runs import Output, Run, decode
+from padtone_engine.generation.decoding import Decoder
+from padtone_engine.generation.denoising import Fast, denoise
+from padtone_engine.generation.runs import Output, Run
 from padtone_engine.generation.shortcuts import shortcuts
 from padtone_engine.generation.texts import Encoded, Texts
 from padtone_engine.models.adapter import Adapter
@@ -35,7 +35,7 @@ class Execution:
     """How to run. None of it changes an image beyond rounding."""
 
     batch: int = 1
-    fast: bool = False  # matrix products go through oneDNN
+    fast: Fast = field(default_factory=Fast)
     decoded_together: int = 1
     remembers: bool = True  # keep untouched runs for later requests
     focus: Focus | None = None  # capture attention
@@ -101,12 +101,14 @@ class _Group:
         donors = [[texts.donor(plan, patch, self._tick) for patch in in_blocks(plan.patches)] for plan in plans]
         self._share_budget(bases, donors)
         shown = [self._shown_run(*each) for each in zip(plans, bases, donors, strict=True)]
-        self._denoise(shown[0])
-        distinct, size = list(dict.fromkeys(shown)), self._execution.decoded_together
-        batches = (decode(distinct[start : start + size]) for start in range(0, len(distinct), size))
+        distinct, execution = list(dict.fromkeys(shown)), self._execution
+        with Decoder(distinct, execution.decoded_together, execution.fast.decoding) as self._decoder:
+            self._denoise(shown[0])
         outputs = {
-            run: run.output_from(pixels, self.recorders.get(run), max(self._execution.batch, run.largest_batch))
-            for run, pixels in zip(distinct, chain.from_iterable(batches), strict=True)
+            run: run.output_from(
+                self._decoder.pixels(run), self.recorders.get(run), max(execution.batch, run.largest_batch)
+            )
+            for run in distinct
         }
         return [outputs[run] for run in shown]
 
@@ -187,6 +189,7 @@ class _Group:
             self._done += len(batch) * share
             for run in batch:
                 run.largest_batch = max(run.largest_batch, execution.batch)
+            self._decoder.start_finished()
             if previewed in batch and previewed.calls_done < len(previewed.steps):
                 self._preview(previewed)
 

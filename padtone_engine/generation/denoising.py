@@ -1,23 +1,40 @@
 """One call of the stock denoiser, with ordinary hooks that run each run's functions at its sites."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor
 
+from padtone_engine.generation.cuda import SideStream
 from padtone_engine.generation.runs import Run
+from padtone_engine.generation.static import Static
 from padtone_engine.models.adapter import Text
 from padtone_engine.models.blocks import Arguments, Block
-from padtone_engine.sites.attention_call import attend, attend_with_totals, tapping
-from padtone_engine.sites.capture import Attended
+from padtone_engine.sites.attention_call import tapping
+from padtone_engine.sites.capture import Reader
 from padtone_engine.sites.onednn import fast_products
 from padtone_engine.sites.site import Place
+from padtone_engine.sites.tap import Layout, Tap
 
 Tick = Callable[[], None]
+
+
+@dataclass(frozen=True)
+class Fast:
+    """The fast paths that are on. By default none is."""
+
+    onednn: bool = False  # large matrix products go through it
+    static: Static | None = None
+    decoding: SideStream | None = None
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        """To any call of the denoiser in this scope."""
+        with fast_products(self.onednn), self.static.installed() if self.static else nullcontext():
+            yield
 
 
 def denoise(
@@ -25,7 +42,7 @@ def denoise(
     blocks: Sequence[Block],
     tick: Tick,
     *,
-    fast: bool,
+    fast: Fast,
     shortcuts: AbstractContextManager[None] | None = None,
 ) -> None:
     """Advances runs that differ only in text and seed by one call. If `tick` raises, they are as they were."""
@@ -34,7 +51,10 @@ def denoise(
     texts = [Text(run.text.rows, run.at(Place.POOLED, run.text.pooled)) for run in runs]
     negatives = [run.negative for run in runs if run.negative]
     is_batched = bool(negatives) and model.batches_guidance
-    with fast_products(fast):
+    if fast.static:
+        # Shortcuts skip nothing in a cross-attention layer, and there they would lie inside a stage.
+        blocks, shortcuts = fast.static.blocks(blocks), shortcuts if runs[0].is_joint else None
+    with fast.applied():
         with _hooked(runs, blocks, tick, fast), shortcuts or nullcontext():
             if is_batched:
                 prediction = model.predict(
@@ -57,14 +77,14 @@ def reads_attention(runs: Sequence[Run], block: int) -> bool:
 
 
 @contextmanager
-def _hooked(runs: Sequence[Run], blocks: Sequence[Block], tick: Tick, fast: bool) -> Iterator[None]:
+def _hooked(runs: Sequence[Run], blocks: Sequence[Block], tick: Tick, fast: Fast) -> Iterator[None]:
     with ExitStack() as handles, ExitStack() as tap:
 
         def before(index: int, is_tapped: bool, _module: object, args: Any, arguments: Arguments) -> Any:
             tick()
             arguments = _with_hooked_text(runs, blocks[index], index, arguments)
             if is_tapped:  # only now, since an edit may call torch's attention itself
-                tap.enter_context(tapping(partial(_attend, runs, index, fast)))
+                tap.enter_context(_tapped(runs, index, fast))
             return args, arguments
 
         for index, block in enumerate(blocks):
@@ -87,34 +107,22 @@ def _with_hooked_text(runs: Sequence[Run], block: Block, index: int, arguments: 
     return block.replaced(arguments, torch.cat([*negatives, *hooked]) if len(entries) > 1 else hooked[0])
 
 
-def _attend(
-    runs: Sequence[Run],
-    block: int,
-    fast: bool,
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    mask: Tensor | None,
-    scale: float | None,
-) -> Tensor:
-    text, image = runs[0].text_and_image
-    entries = list(enumerate(runs, len(query) - len(runs)))
-    hidden = {entry: run.at(Place.HIDDEN_ROWS, None, block) for entry, run in entries}
-    if any(rows is not None for rows in hidden.values()):
-        bias = torch.zeros(len(query), 1, 1, key.shape[2])
-        for entry, rows in hidden.items():
-            if rows is not None:
-                bias[entry, ..., text].masked_fill_(rows, -math.inf)
-        mask = bias.to(query) if mask is None else mask + bias.to(query)
-    readers = [(entry, run) for entry, run in entries if run.has_hook(Place.ATTENTION, block)]
-    if readers and runs[0].is_joint:  # with the totals, a capture needs only the text's keys
-        output, totals = attend_with_totals(query, key, value, mask, scale, fast=fast)
-    else:
-        output, totals = attend(query, key, value, mask, scale), None
-    for entry, run in readers:
-        own_totals, own_mask = (None if part is None else part[entry] for part in (totals, mask))
-        run.at(Place.ATTENTION, Attended(query[entry], key[entry], own_totals, own_mask, scale, text, image), block)
-    return output
+@contextmanager
+def _tapped(runs: Sequence[Run], block: int, fast: Fast) -> Iterator[None]:
+    """Hides the runs' rows from the block that runs in this scope, and then gives their readers its attention."""
+    rows = [run.at(Place.HIDDEN_ROWS, None, block) for run in runs]
+    hidden = next((own for own in rows if own is not None), None)
+    if hidden is not None:
+        hidden = torch.stack([torch.zeros_like(hidden) if own is None else own for own in rows])
+    readers: list[tuple[Reader, ...]] = [run.at(Place.ATTENTION, (), block) for run in runs]
+    views = tuple(tuple(reader.view for reader in own if reader.view) for own in readers)
+    text, image = ((part.start, part.stop) for part in runs[0].text_and_image)
+    tap = Tap(Layout(text, image, runs[0].is_joint, fast.onednn, views), hidden)
+    with fast.static.tapping(tap) if fast.static else tapping(tap.attend):
+        yield
+    for own, maps in zip(readers, map(iter, tap.maps), strict=True):
+        for reader in own:
+            reader.add(tap.heads, next(maps) if reader.view else None)
 
 
 def stacked(texts: Sequence[Text]) -> Text:

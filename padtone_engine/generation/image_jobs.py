@@ -13,9 +13,11 @@ from PIL.Image import Image
 from padtone_engine.core.attention import Focus
 from padtone_engine.core.errors import ImageError
 from padtone_engine.core.options import Options
-from padtone_engine.core.request import Request
+from padtone_engine.core.request import Request, Rounding
 from padtone_engine.core.result import OnProgress, Progress, Provenance, Result
-from padtone_engine.generation.caching import Report, shape_of
+from padtone_engine.generation.caching import Execution, Report, shape_of
+from padtone_engine.generation.denoising import Fast
+from padtone_engine.generation.fast_paths import again_if_path_fails
 from padtone_engine.generation.model_cache import LoadedModel, ModelCache, ModelSpec
 from padtone_engine.generation.plain import PlainExecutor
 from padtone_engine.generation.runs import Output, decode
@@ -53,6 +55,9 @@ class ImageJob:
         recorded = {"model": spec.checkpoint.name, "lora": tuple(loras), "edit": edit.code.name if edit else None}
         return cls(options.model_copy(update=recorded), plan, spec, edit)
 
+    def rounded(self, rounding: Rounding | None) -> "ImageJob":
+        return replace(self, spec=self.spec.rounded(rounding))
+
     @cached_property
     def request(self) -> Request:
         plan, edit = self.plan, self.edit.code if self.edit else None
@@ -83,24 +88,38 @@ def generate_images(
 
         with failures_explained(first.spec.device):
             loaded = models.get(first.spec, on_progress)
-            execution = loaded.batching.execution(first.plan.settings, len(places))
-            started = time.perf_counter()
-            if plainly or first.edit:
-                outputs = [_generate_plainly(first, loaded.model, report, focus, fast=execution.fast)]
-            else:
-                show = on_preview and partial(on_preview, first.options)
-                execution = replace(execution, remembers=remembers, focus=focus, on_preview=show)
-                outputs = loaded.executor.generate([jobs[place].plan for place in places], report, execution)
-        seconds = (time.perf_counter() - started) / len(places)
+            group, show = [jobs[place] for place in places], on_preview and partial(on_preview, first.options)
+            how = Execution(remembers=remembers, focus=focus, on_preview=show)
+            make = partial(_make, group, loaded, how, report, on_progress, plainly=plainly)
+            outputs, seconds = again_if_path_fails(make)
         loaded.check_unchanged()
         for place, output in zip(places, outputs, strict=True):
             results[place] = output if isinstance(output, ImageError) else _result(jobs[place], output, loaded, seconds)
     return [results[place] for place in range(len(jobs))]
 
 
+def _make(
+    jobs: Sequence[ImageJob],
+    loaded: LoadedModel,
+    how: Execution,
+    report: Report,
+    on_progress: OnProgress,
+    plainly: bool,
+) -> tuple[list[Output | ImageError], float]:
+    """The outputs, and the seconds that each took."""
+    with loaded.running(jobs[0].plan.settings, len(jobs), on_progress) as execution:
+        started = time.perf_counter()
+        if plainly or jobs[0].edit:
+            outputs = [_generate_plainly(jobs[0], loaded.model, report, how.focus, fast=execution.fast)]
+        else:
+            execution = replace(execution, remembers=how.remembers, focus=how.focus, on_preview=how.on_preview)
+            outputs = loaded.executor.generate([job.plan for job in jobs], report, execution)
+    return outputs, (time.perf_counter() - started) / len(jobs)
+
+
 @torch.no_grad()
 def _generate_plainly(
-    job: ImageJob, model: Adapter, report: Report, focus: Focus | None, *, fast: bool
+    job: ImageJob, model: Adapter, report: Report, focus: Focus | None, *, fast: Fast
 ) -> Output | ImageError:
     executor = PlainExecutor(model, job.spec.checkpoint, job.plan, report)
     recorder = executor.base.record(focus) if focus else None

@@ -1,16 +1,20 @@
 """Keeps one model loaded, and swaps it or rescales its LoRAs when a request needs another."""
 
 import gc
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 
 import torch
 
 from padtone_engine.core.errors import PadtoneError
 from padtone_engine.core.options import Options
-from padtone_engine.core.request import Settings, Weights
+from padtone_engine.core.request import Rounding, Settings, Weights
 from padtone_engine.core.result import OnProgress, Progress
 from padtone_engine.generation.batching import Batching
-from padtone_engine.generation.caching import CachingExecutor
+from padtone_engine.generation.caching import CachingExecutor, Execution
+from padtone_engine.generation.fast_paths import FastPaths
+from padtone_engine.generation.roundings import choose_rounding
 from padtone_engine.generation.texts import check_repeatable
 from padtone_engine.models.adapter import Adapter
 from padtone_engine.models.checkpoints.checkpoint import Checkpoint, open_checkpoint
@@ -52,7 +56,15 @@ class ModelSpec:
             alpha=checkpoint.profile.alpha if options.alpha is None else options.alpha,
         )
         weights = weights.model_copy(update={"decode_tile": tile_for(checkpoint, options.size, device, weights.dtype)})
+        weights = weights.rounded(choose_rounding(checkpoint, weights, device))
         return cls(checkpoint, weights, device, tuple(file for file, _ in loras))
+
+    def rounded(self, rounding: Rounding | None) -> "ModelSpec":
+        return replace(self, weights=self.weights.rounded(rounding))
+
+    @property
+    def uses_onednn(self) -> bool:
+        return self.weights.rounding == "onednn"
 
     @property
     def stamps(self) -> list[FileStamp]:
@@ -75,8 +87,15 @@ class LoadedModel:
     def __post_init__(self) -> None:
         # Weights may be mapped from these files, so a change on disk can reach the model.
         self.sources = self.spec.stamps
+        self.paths = FastPaths(self.model, self.spec.checkpoint, self.spec.weights, self.donor_budget)
         self.rescale(self.spec)
         self.batching = Batching(self.model, self.spec.checkpoint.profile, free_bytes(self.spec.device))
+
+    @contextmanager
+    def running(self, settings: Settings, images: int, on_progress: OnProgress) -> Iterator[Execution]:
+        """How to make that many images. Every call of the denoiser belongs in such a scope, to get its rounding."""
+        with self.paths.running(self.spec.weights.rounding, on_progress) as fast:
+            yield replace(self.batching.execution(settings, images), fast=fast)
 
     def check_unchanged(self) -> None:
         """Call it after making images and before storing them, so that their keys name the weights that made them."""
@@ -84,7 +103,8 @@ class LoadedModel:
             raise PadtoneError(f"{path} changed while the model was running, so its images were dropped. Try again.")
 
     def rescale(self, spec: ModelSpec) -> None:
-        """This also forgets every encoding and donor run, clean ones included."""
+        """This also forgets every encoding and donor run, clean ones included, and every graph."""
+        self.paths.forget_graphs()
         scales = {lora_name(index): scale for index, (_, scale) in enumerate(spec.weights.loras)}
         set_scales(self.model, scales if spec.weights.alpha is None else scales | {"alpha": spec.weights.alpha})
         set_tile(self.model, spec.weights)
@@ -115,6 +135,7 @@ class ModelCache:
 
     def release(self) -> None:
         if self._loaded:
+            self._loaded.paths.close()
             self._loaded = None
             gc.collect()
             torch.cuda.empty_cache()

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import torch
 
-from padtone_engine.generation.denoising import denoise
+from padtone_engine.generation.denoising import Fast, denoise
 from padtone_engine.generation.runs import Run
 from padtone_engine.generation.texts import Texts
 from padtone_engine.models.adapter import Adapter
@@ -33,7 +33,7 @@ class PlainExecutor:
             self.base.hooks += BlockPatch(patch, RowCopy(patch.rows, plan.tokens, model), donor).hooks
 
     @torch.no_grad()
-    def run(self, hooks: Sequence[Hook], *, fast: bool, steps: int | None = None) -> Run:
+    def run(self, hooks: Sequence[Hook], *, fast: Fast, steps: int | None = None) -> Run:
         """`hooks` act in the base run, after its patches. `steps` stops it early."""
         self.base.hooks += hooks
         calls = [step for step in self.base.steps if steps is None or step < steps]

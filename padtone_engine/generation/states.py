@@ -48,9 +48,11 @@ def read_states(
                 states[site.step - steps.start, site.block - blocks.start] = features_of(text, site.tokens)[rows]
             return text
 
-        with editing(job.edit, plan.settings.seed, model.device) as hooks:
-            fast = loaded.batching.execution(plan.settings, 1).fast
-            executor.run([*hooks, Hook(Place.BLOCK_TEXT, keep, steps, blocks)], fast=fast, steps=steps.stop)
+        with (
+            loaded.running(plan.settings, 1, on_progress) as execution,
+            editing(job.edit, plan.settings.seed, model.device) as hooks,
+        ):
+            executor.run([*hooks, Hook(Place.BLOCK_TEXT, keep, steps, blocks)], fast=execution.fast, steps=steps.stop)
     loaded.check_unchanged()
     return {"states": states} | layers
 

@@ -13,6 +13,7 @@ from torch import Tensor
 from padtone_engine.core.errors import PadtoneError
 from padtone_engine.core.result import OnProgress
 from padtone_engine.core.scorers import Source
+from padtone_engine.generation.roundings import onednn_helps
 from padtone_engine.measures.judge_answers import Choices, Speller, Tokens
 from padtone_engine.measures.judge_files import JudgeFiles
 from padtone_engine.measures.judge_reading import (
@@ -25,7 +26,7 @@ from padtone_engine.measures.judge_reading import (
     unround_logits,
 )
 from padtone_engine.models.checkpoints.fingerprint import changed_file, fingerprint
-from padtone_engine.sites.onednn import fast_products, helps
+from padtone_engine.sites.onednn import fast_products
 
 _METHOD_VERSION = 1  # raise it with any change to the values, so that stored ones are not used
 _REPLY_TOKENS = 8
@@ -93,7 +94,7 @@ class Judge:
 
     @contextmanager
     def _running(self) -> Iterator[None]:
-        with torch.inference_mode(), fast_products(helps(self._model.device, self._model.dtype)):
+        with torch.inference_mode(), fast_products(onednn_helps(self._model.device, self._model.dtype)):
             yield
         if path := self.changed_file():
             raise PadtoneError(f"{path} changed while the judge was running, so its answers were dropped. Try again.")

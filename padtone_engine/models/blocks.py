@@ -24,6 +24,10 @@ class Block:
     def replaced(self, arguments: Arguments, text: Tensor) -> Arguments:
         return arguments | {"encoder_hidden_states": text}
 
+    def widened(self, around: nn.Module) -> Block:
+        """The same text, as it enters the transformer block that hands it to this cross-attention layer."""
+        return Block(around)
+
 
 class FluxBlock(Block):
     """A FLUX.1 block, which can run on some of the text's rows if it is given the others' keys and values."""
@@ -45,17 +49,23 @@ class FluxBlock(Block):
         return self.replaced(arguments, text[:, rows]) | {"image_rotary_emb": rotations}
 
 
+@dataclass(frozen=True)
 class MaskedBlock(Block):
     """A cross-attention layer with a bias per row. The bias is read as a last feature, and so travels with its row."""
+
+    bias_name: str = "attention_mask"
 
     def read(self, arguments: Arguments) -> Tensor:
         import torch
 
-        return torch.cat([super().read(arguments), arguments["attention_mask"].transpose(1, 2)], dim=-1)
+        return torch.cat([super().read(arguments), arguments[self.bias_name].transpose(1, 2)], dim=-1)
 
     def replaced(self, arguments: Arguments, text: Tensor) -> Arguments:
         bias = text[..., -1:].transpose(1, 2).contiguous()
-        return super().replaced(arguments, text[..., :-1].contiguous()) | {"attention_mask": bias}
+        return super().replaced(arguments, text[..., :-1].contiguous()) | {self.bias_name: bias}
+
+    def widened(self, around: nn.Module) -> Block:
+        return MaskedBlock(around, "encoder_attention_mask")
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,10 @@ Describing a model imports this, so it imports them only inside functions.
 
 from __future__ import annotations
 
+import os
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -66,6 +70,43 @@ def release_pinned_memory() -> None:
 
     if hasattr(torch._C, "_host_emptyCache"):
         torch._C._host_emptyCache()
+
+
+def has_hooks(module: nn.Module) -> bool:
+    return bool(module._forward_hooks or module._forward_pre_hooks)
+
+
+def recompile_limit(versions: int) -> AbstractContextManager[Any]:
+    """How many versions of one function torch.compile may hold."""
+    from torch._dynamo import config
+
+    scope: AbstractContextManager[Any] = config.patch(recompile_limit=versions)
+    return scope
+
+
+def let_vary(tensor: Tensor, dimensions: Iterable[int]) -> None:
+    """torch.compile makes code for any size of these, unless the function itself fixes one."""
+    from torch._dynamo import maybe_mark_dynamic
+
+    for dimension in dimensions:
+        maybe_mark_dynamic(tensor, dimension)
+
+
+def compile_graph(backend: str, graph: Any, inputs: list[Any], folder: Path) -> Any:
+    """Inductor keeps its code in `folder`, unless the user has named another. Its own is lost at a restart."""
+    from torch._dynamo import lookup_backend
+    from torch._inductor import config
+    from torch._inductor.runtime.cache_dir_utils import default_cache_dir
+
+    if backend != "inductor":
+        return lookup_backend(backend)(graph, inputs)
+    if os.environ.get("TORCHINDUCTOR_CACHE_DIR") in (None, default_cache_dir()):  # importing torch._dynamo sets it
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(folder)
+    # Round between fused operations as the blocks do, choose no order of sums by timing, and start no processes.
+    wanted = {"emulate_precision_casts": True, "deterministic": True, "compile_threads": 1}
+    known = {name: value for name, value in wanted.items() if hasattr(config, name)}
+    compiler: Any = lookup_backend(backend)
+    return compiler(graph, inputs, config_patches=known)
 
 
 def onednn_linear(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

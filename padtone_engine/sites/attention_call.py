@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from threading import Lock, get_ident
+from itertools import count
+from threading import Lock, get_ident, local
 from typing import Any
 
 import torch
@@ -16,6 +17,7 @@ from padtone_engine.sites import onednn
 # Takes queries, keys and values as (batch, heads, rows, features), a mask and a scale.
 Attend = Callable[[Tensor, Tensor, Tensor, Tensor | None, float | None], Tensor]
 _SWAPPING = Lock()
+_WAITING = local()
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float | None) -> Tensor:
@@ -35,24 +37,36 @@ def attend_with_totals(
 
 
 @contextmanager
-def tapping(handler: Attend) -> Iterator[None]:
-    """`handler` replaces this thread's first attention in this scope. A block's later ones never involve the text.
+def handing(handler: Attend, number: int = 0) -> Iterator[None]:
+    """`handler` replaces the attention of this number that this thread sends through `routed` in this scope."""
+    waiting = _WAITING.handlers = {number: handler}
+    try:
+        yield
+    finally:
+        del _WAITING.handlers
+    if waiting:
+        raise RuntimeError("A block did not use torch's own attention, so it can be neither read nor masked.")
+
+
+def routed(number: int, usual: Callable[..., Tensor], *args: Any, **kwargs: Any) -> Tensor:
+    handler: Attend | None = getattr(_WAITING, "handlers", {}).pop(number, None)
+    return handler(*onednn.attention_arguments(*args, **kwargs)) if handler else usual(*args, **kwargs)
+
+
+@contextmanager
+def tapping(handler: Attend, number: int = 0) -> Iterator[None]:
+    """`handler` replaces one of this thread's attentions in this scope. Only one of a block's involves the text.
 
     A TorchFunctionMode would see each of the block's other calls too, which slows a small model by a quarter.
     """
-    with _SWAPPING:
-        usual, waiting = functional.scaled_dot_product_attention, {get_ident()}
+    with _SWAPPING, handing(handler, number):
+        usual, thread, numbers = functional.scaled_dot_product_attention, get_ident(), count()
 
         def tapped(*args: Any, **kwargs: Any) -> Tensor:
-            if get_ident() not in waiting:
-                return usual(*args, **kwargs)
-            waiting.clear()
-            return handler(*onednn.attention_arguments(*args, **kwargs))
+            return routed(next(numbers), usual, *args, **kwargs) if get_ident() == thread else usual(*args, **kwargs)
 
         try:
             functional.scaled_dot_product_attention = tapped
             yield
         finally:
             functional.scaled_dot_product_attention = usual
-    if waiting:
-        raise RuntimeError("A block did not use torch's own attention, so it can be neither read nor masked.")

@@ -2,7 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -29,6 +30,34 @@ class Attended(NamedTuple):
     image: slice
 
 
+class View(NamedTuple):
+    """What to read of an attention."""
+
+    flow: str
+    head: int | None  # None: the sum of all
+
+
+class Reader(NamedTuple):
+    view: View | None  # None: it wants only the number of heads
+    add: Callable[[int, Tensor | None], None]  # takes that number, and what `summed` gave
+
+
+def summed(attended: Attended, view: View) -> Tensor | None:
+    """The probabilities as [patch, row], or None if the block lacks that head."""
+    query, key, totals, mask, scale, text, image = attended
+    if (view.head or 0) >= len(query):
+        return None
+    heads = slice(None) if view.head is None else slice(view.head, view.head + 1)
+    asking, asked = (image, text) if view.flow == "image-to-text" else (text, image)
+    totals, mask = (
+        None if totals is None else totals[heads, asking],
+        None if mask is None else mask.expand(len(query), query.shape[1], -1)[heads, asking],
+    )
+    pieces = _sum_over_heads(query[heads, asking], key[heads], asked, totals, mask, scale or query.shape[-1] ** -0.5)
+    whole = torch.cat(list(pieces))
+    return whole if view.flow == "image-to-text" else whole.T
+
+
 def check_focus(focus: Focus, profile: Profile, steps: int) -> None:
     if focus.flow == "text-to-image" and profile.cross_attention:
         raise PadtoneError("In this model the text never attends to the image, so it has no text-to-image maps.")
@@ -52,35 +81,26 @@ class Recorder:
     def hook(self) -> Hook:
         return Hook(Place.ATTENTION, self._read)
 
-    def _read(self, attended: Attended, site: Site) -> Attended:
+    def _read(self, readers: tuple[Reader, ...], site: Site) -> tuple[Reader, ...]:
         assert site.block is not None and site.step is not None
-        self.record(site.block, site.step, attended)
-        return attended
+        focus = self._focus
+        is_wanted = focus.block in (None, site.block) and site.step in self._steps
+        view = View(focus.flow, focus.head) if is_wanted else None
+        return *readers, Reader(view, partial(self.add, site.block, site.step))
 
-    def record(self, block: int, step: int, attended: Attended) -> None:
-        query, key, totals, mask, scale, text, image = attended
-        focus, self._heads[block] = self._focus, len(query)
-        if focus.block not in (None, block) or step not in self._steps or (focus.head or 0) >= len(query):
+    def add(self, block: int, step: int, heads: int, maps: Tensor | None) -> None:
+        focus, self._heads[block] = self._focus, heads
+        if maps is None:
             return
-        heads = slice(None) if focus.head is None else slice(focus.head, focus.head + 1)
-        asking, asked = (image, text) if focus.flow == "image-to-text" else (text, image)
-        totals, mask = (
-            None if totals is None else totals[heads, asking],
-            None if mask is None else mask.expand(len(query), query.shape[1], -1)[heads, asking],
-        )
-        query = query[heads, asking]
-        summed = torch.cat(
-            list(_sum_over_heads(query, key[heads], asked, totals, mask, scale or query.shape[-1] ** -0.5))
-        )
-        summed, weight = summed if focus.flow == "image-to-text" else summed.T, 1 / len(query) / self._calls_in[step]
-        halvings = self._halvings(len(summed))
+        weight = 1 / (heads if focus.head is None else 1) / self._calls_in[step]
+        halvings = self._halvings(len(maps))
         if halvings not in self._sums:
             kept = len(self._steps) if focus.steps else 1
-            if kept > 1 and kept * summed.nbytes > MAX_DETAIL_BYTES:
+            if kept > 1 and kept * maps.nbytes > MAX_DETAIL_BYTES:
                 raise PadtoneError(f"Maps of {kept} steps would pass the limit of {MAX_DETAIL_BYTES // 10**6} MB.")
-            self._sums[halvings] = summed.new_zeros(kept, *summed.shape)
-        self._sums[halvings][step - self._steps.start if focus.steps else 0].add_(summed, alpha=weight)
-        self._shares[block, step] = self._shares.get((block, step), 0) + weight * summed.mean(0)
+            self._sums[halvings] = maps.new_zeros(kept, *maps.shape)
+        self._sums[halvings][step - self._steps.start if focus.steps else 0].add_(maps, alpha=weight)
+        self._shares[block, step] = self._shares.get((block, step), 0) + weight * maps.mean(0)
 
     def finish(self) -> Attention:
         if not self._shares:

@@ -1,8 +1,7 @@
-"""Large matrix products through oneDNN, on processors where torch's usual library runs at under half speed."""
+"""Large matrix products through oneDNN, for processors where that beats torch's usual library."""
 
 import math
 from contextlib import AbstractContextManager, nullcontext
-from functools import cache
 from typing import Any
 
 import torch
@@ -16,17 +15,6 @@ from padtone_engine.models.private_names import onednn_linear
 _LEAST_MULTIPLICATIONS = 2**22
 _LEAST_KEYS = 512
 _QUERIES_AT_ONCE = 256  # so that their logits stay in the cache
-
-
-@cache
-def helps(device: torch.device, dtype: torch.dtype) -> bool:
-    """By the processor's make and not by timing, so that a machine always rounds the same way."""
-    if device.type != "cpu" or not torch.backends.mkldnn.is_available():
-        return False
-    processor = torch.cpu.get_capabilities()
-    return "AMD" in processor["cpu_name"] and (
-        dtype == torch.float32 or (dtype == torch.bfloat16 and processor["avx512_bf16"])
-    )
 
 
 def fast_products(wanted: bool) -> AbstractContextManager[Any]:

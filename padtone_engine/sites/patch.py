@@ -1,6 +1,7 @@
 """The one operation: copy chosen rows from a donor into a base, at the encoder or before a block."""
 
 from collections.abc import Iterable
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -28,6 +29,11 @@ class RowCopy:
         self.whole_rows = masks.all(0)[:, 0]  # on the CPU
         self._split = None if masks[0].equal(masks[1]) else model.first_lane_features()
         self._masks = masks.to(model.device)
+
+    @cached_property
+    def whole_rows_on_device(self) -> Tensor:
+        """Copying them there in every block would wait for all the work before."""
+        return self._masks.all(0)[:, 0]
 
     def rows(self, base: Tensor, donor: Tensor | None) -> Tensor:
         """A new tensor: both inputs may be shared with caches and other runs. With no donor the rows become zeros."""
@@ -105,7 +111,8 @@ class BlockPatch:
         return self.copy.pooled(pooled, self._donor.text if self._donor else None)
 
     def _hide(self, hidden: Tensor | None, _site: Site) -> Tensor:
-        return self.copy.whole_rows if hidden is None else hidden | self.copy.whole_rows
+        rows = self.copy.whole_rows_on_device
+        return rows if hidden is None else hidden | rows
 
 
 def in_blocks(patches: Iterable[Patch]) -> list[Patch]:

@@ -17,7 +17,7 @@ class Place(Enum):
     POOLED = auto()  # the pooled vector at a step, or None
     BLOCK_TEXT = auto()  # the text that enters a block, [1, row, feature]
     HIDDEN_ROWS = auto()  # a flag for each row that nothing in a block may attend to, or None
-    ATTENTION = auto()  # the `Attended` of a block; it is only read
+    ATTENTION = auto()  # the `Reader`s of a block's attention, as a tuple
 
 
 class Site(NamedTuple):

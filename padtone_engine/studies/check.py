@@ -14,13 +14,12 @@ from padtone_engine.core.laws import Verdict
 from padtone_engine.core.levels import DIFFUSION, PAPER_LEVELS
 from padtone_engine.core.options import Options
 from padtone_engine.core.result import OnProgress, Progress, ignore
-from padtone_engine.generation.caching import CachingExecutor
+from padtone_engine.generation.caching import CachingExecutor, Execution
 from padtone_engine.generation.model_cache import LoadedModel, ModelCache, ModelSpec
 from padtone_engine.generation.runs import seeded
 from padtone_engine.models.checkpoints.checkpoint import open_checkpoint
 from padtone_engine.models.devices import failures_explained
 from padtone_engine.models.schedulers import new_scheduler
-from padtone_engine.sites.onednn import fast_products
 
 PROMPT = "a red house left of a blue boat"
 _STEPS = 4
@@ -40,7 +39,9 @@ def check(
     checkpoint.plan(options)
     spec = ModelSpec.resolve(checkpoint, options, on_progress)
     with failures_explained(spec.device):
-        yield from _verdicts(_Subject((models or ModelCache()).get(spec, on_progress), options, on_progress))
+        loaded = (models or ModelCache()).get(spec, on_progress)
+        with loaded.running(checkpoint.plan(options).settings, 1, on_progress) as execution:
+            yield from _verdicts(_Subject(loaded, execution, options, on_progress))
 
 
 def _verdicts(subject: "_Subject") -> Iterator[Verdict]:
@@ -60,15 +61,13 @@ def _verdicts(subject: "_Subject") -> Iterator[Verdict]:
 
 
 class _Subject:
-    def __init__(self, loaded: LoadedModel, options: Options, on_progress: OnProgress) -> None:
+    def __init__(self, loaded: LoadedModel, execution: Execution, options: Options, on_progress: OnProgress) -> None:
         self._loaded, self._options, self._on_progress = loaded, options, on_progress
         self._checkpoint, weights = loaded.spec.checkpoint, loaded.spec.weights
         self.profile = self._checkpoint.profile
-        # The stock pipeline gets the same matrix library, so that only the method can set the two apart.
-        self._execution = loaded.batching.execution(self._checkpoint.plan(options).settings, 1)
-        self._tolerance = (
-            0.0 if (weights.device, weights.dtype) == ("cpu", "float32") and not self._execution.fast else TOLERANCE
-        )
+        self._execution = execution  # the stock pipeline gets its fast paths too, so that only the method differs
+        is_exact = (weights.device, weights.dtype, weights.rounding) == ("cpu", "float32", None)
+        self._tolerance = 0.0 if is_exact else TOLERANCE
         self._images, self._images_made = 11 if self.profile.cross_attention else 10, 0
         self.forget()
 
@@ -97,7 +96,7 @@ class _Subject:
 
                 def enter(*_: object) -> None:
                     self._report(0)
-                    in_denoiser.enter_context(fast_products(self._execution.fast))
+                    in_denoiser.enter_context(self._execution.fast.applied())
 
                 hooks.enter_context(model.denoiser.register_forward_pre_hook(enter))
                 hooks.enter_context(model.denoiser.register_forward_hook(lambda *_: in_denoiser.close()))

@@ -4,7 +4,7 @@ import logging
 import os
 import signal
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
@@ -40,9 +40,12 @@ class ClusterPool(WorkerPool):
         super().__init__()
         self.client = client
 
-    def describe(self, options: Options, scorers: ScorerChoice, on_progress: OnProgress) -> tuple[Weights, Sources]:
+    def describe(
+        self, options: Options, scorers: ScorerChoice, on_progress: OnProgress, began: Sequence[Weights] = ()
+    ) -> tuple[Weights, Sources]:
         on_progress(Progress("Waiting for a worker"))
-        described: tuple[Weights, Sources] = self.client.submit(_describe, options, scorers, pure=False).result()
+        future = self.client.submit(_describe, options, scorers, began, pure=False)
+        described: tuple[Weights, Sources] = future.result()
         return described
 
     def _own_device(self, device_name: str | None) -> str | None:
@@ -175,8 +178,8 @@ def _worker() -> Worker:
     return Worker()
 
 
-def _describe(options: Options, scorers: ScorerChoice) -> tuple[Weights, Sources]:
-    return _worker().describe(options, scorers, ignore)
+def _describe(options: Options, scorers: ScorerChoice, began: Sequence[Weights]) -> tuple[Weights, Sources]:
+    return _worker().describe(options, scorers, ignore, began)
 
 
 def _draft(task: DraftTask) -> list[StoredDraft]:

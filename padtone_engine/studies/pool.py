@@ -1,7 +1,7 @@
 """Who makes a study's images. By default this process does, while a second thread scores and stores them."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -29,8 +29,10 @@ class WorkerPool:
         self.worker = Worker(models)
         self.distances = Distances()
 
-    def describe(self, options: Options, scorers: ScorerChoice, on_progress: OnProgress) -> tuple[Weights, Sources]:
-        return self.worker.describe(options, scorers, on_progress)
+    def describe(
+        self, options: Options, scorers: ScorerChoice, on_progress: OnProgress, began: Sequence[Weights] = ()
+    ) -> tuple[Weights, Sources]:
+        return self.worker.describe(options, scorers, on_progress, began)
 
     def scorer(self, choice: ScorerChoice, device_name: str | None) -> Scorer:
         return self.worker.scorer(choice, self._own_device(device_name))

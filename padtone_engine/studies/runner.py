@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from itertools import islice, product
 from pathlib import Path
+from typing import get_args
 
 from padtone_engine.core.conditions import Condition
 from padtone_engine.core.fields import EmptyFieldError, filled, literal
@@ -25,7 +26,7 @@ from padtone_engine.studies.pool import WorkerPool
 from padtone_engine.studies.preview import check_study
 from padtone_engine.studies.result_writer import ResultWriter
 from padtone_engine.studies.worker import Job, Task
-from padtone_engine.workspace.ledger import Ledger, StudyRecord, VariantRecord, arm_ids
+from padtone_engine.workspace.ledger import Ledger, StudyRecord, VariantRecord, arm_ids, study_names
 from padtone_engine.workspace.locks import running
 from padtone_engine.workspace.store import Workspace
 
@@ -62,9 +63,12 @@ class StudyRun:
         return ledger
 
     def _begin(self, on_progress: OnProgress) -> Ledger:
-        study, variants = self._study, []
+        study, variants, began = self._study, [], []
+        if study.name in study_names(self._workspace, get_args(Kind)):
+            began = [variant.weights for variant in Ledger(self._workspace, study.name).record.variants]
         for variant, settings in zip(study.variants, self._settings, strict=True):
-            weights, sources = self._pool.describe(variant.options, self._scorers(variant.options.model), on_progress)
+            scorers = self._scorers(variant.options.model)
+            weights, sources = self._pool.describe(variant.options, scorers, on_progress, began)
             for problem in sources.problems:
                 on_progress(Progress(f"{problem} The images are made without it.", is_warning=True))
             instruments = [self._instrument(measure, variant, sources, on_progress) for measure in study.measures]

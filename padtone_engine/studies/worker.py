@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from padtone_engine.core.scorers import NONE, ScorerChoice, Sources
 from padtone_engine.generation.drafts import draft
 from padtone_engine.generation.image_jobs import ImageJob, generate_images
 from padtone_engine.generation.model_cache import ModelCache, ModelSpec
+from padtone_engine.generation.roundings import can_go_on
 from padtone_engine.measures.scorer import Scorer
 from padtone_engine.models.checkpoints.checkpoint import open_checkpoint
 from padtone_engine.models.devices import choose_device, failures_explained, gpu_room
@@ -73,9 +75,16 @@ class Worker:
         self.models = models or ModelCache()
         self._scorer: Scorer | None = None
 
-    def describe(self, options: Options, scorers: ScorerChoice, on_progress: OnProgress) -> tuple[Weights, Sources]:
-        """This downloads whatever is not here."""
+    def describe(
+        self, options: Options, scorers: ScorerChoice, on_progress: OnProgress, began: Sequence[Weights] = ()
+    ) -> tuple[Weights, Sources]:
+        """This downloads whatever is not here. `began` are the weights of the study that this may resume."""
         spec = ModelSpec.resolve(open_checkpoint(options.model), options, on_progress)
+        earlier = next((one for one in began if one == spec.weights.rounded(one.rounding)), None)
+        if earlier and can_go_on(earlier, spec.device):
+            spec = spec.rounded(earlier.rounding)
+        elif spec.weights.rounding == "compiled" and self.models.get(spec, on_progress).paths.obstacle:
+            spec = spec.rounded(None)
         if self._scorer and self._scorer.sources.problems:
             self._scorer = None  # it may load now
         if scorers != (NONE, NONE) and not self._holds(scorers):
@@ -125,9 +134,9 @@ class Worker:
             deliver(ready)
             return
         jobs, due = [task.cells[place] for place in suited], time.monotonic() + _DRAFT_SECONDS
-        with failures_explained(spec.device):
+        with failures_explained(spec.device), ExitStack() as scope:
             loaded = self.models.get(spec, on_progress)
-            execution = loaded.batching.execution(base.settings, len(jobs))
+            execution = scope.enter_context(loaded.running(base.settings, len(jobs), on_progress))
             try:
                 for drafts in draft(
                     loaded.executor,
@@ -147,7 +156,7 @@ class Worker:
 
 
 def _spec_for(job: Job, weights: Weights, on_progress: OnProgress) -> ModelSpec:
-    spec = ModelSpec.resolve(open_checkpoint(job.options.model), job.options, on_progress)
+    spec = ModelSpec.resolve(open_checkpoint(job.options.model), job.options, on_progress).rounded(weights.rounding)
     if spec.weights != weights:
         raise PadtoneError(
             f"The files or the device of {job.options.model} are not those that this study started with."

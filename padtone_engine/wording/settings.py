@@ -8,6 +8,8 @@ from padtone_engine.core.result import Result
 from padtone_engine.core.settings import parse_lora
 from padtone_engine.wording.names import file_name
 
+_ROUNDINGS = {"onednn": "oneDNN products", "compiled": "compiled blocks"}
+
 
 def settings_summary(result: Result) -> list[str]:
     return describe_settings(result.options, result.request.settings, result.request.weights, result.tokens.rows)
@@ -28,5 +30,6 @@ def describe_settings(options: Options, settings: Settings, weights: Weights, ro
         *loras,
         weights.quantize,
         f"decoded in {weights.decode_tile}-pixel tiles" if weights.decode_tile else "",
+        weights.rounding and _ROUNDINGS[weights.rounding],
     ]
     return [fact for fact in facts if fact]

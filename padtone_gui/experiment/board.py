@@ -122,7 +122,8 @@ class Board:
     def has_other_weights(self, weights: Weights) -> bool:
         """Whether the grid shows that the model's files have changed since `weights`."""
         cells = (cell for column in self.columns for cell in column.cells)
-        return any(cell.shown and not cell.stale and cell.shown.request.weights != weights for cell in cells)
+        shown = (cell.shown.request.weights for cell in cells if cell.shown and not cell.stale)
+        return any(own.rounded(weights.rounding) != weights for own in shown)
 
     def locate(self, condition: Condition, seed: int) -> tuple[int, int] | None:
         for index, column in enumerate(self.columns):

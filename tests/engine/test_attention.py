@@ -87,7 +87,8 @@ def test_a_unet_of_odd_size_puts_coarse_patches_over_their_own_fine_ones():
         logits = torch.zeros(1, patches, 1)
         logits[0, -1] = 50.0 * block
         keys = torch.tensor([[[1.0], [0.0]]])
-        recorder.record(block, 0, capture.Attended(logits, keys, None, None, 1.0, slice(2), slice(None)))
+        attended = capture.Attended(logits, keys, None, None, 1.0, slice(2), slice(None))
+        recorder.add(block, 0, len(logits), capture.summed(attended, capture.View("image-to-text", None)))
     expected = np.full((3, 5), 0.5)
     expected[2, 4] = 0.75
     np.testing.assert_allclose(recorder.finish().maps[0], expected)

@@ -12,7 +12,7 @@ from padtone_engine import PadtoneError
 from padtone_engine.core.attention import Focus
 from padtone_engine.sites import onednn
 from padtone_engine.sites.attention_call import attend, tapping
-from padtone_engine.sites.capture import Attended, Recorder
+from padtone_engine.sites.capture import Attended, Recorder, View, summed
 
 QUERY = torch.ones(1, 2, 3, 8)
 
@@ -57,7 +57,8 @@ def test_masks_and_grouped_heads_reach_both_the_output_and_the_maps(shape, kind,
 
     def record(query, key, value, mask, scale):
         own_mask = None if mask is None else mask[1]
-        recorder.record(0, 0, Attended(query[1], key[1], None, own_mask, scale, slice(3), slice(3, 7)))
+        attended = Attended(query[1], key[1], None, own_mask, scale, slice(3), slice(3, 7))
+        recorder.add(0, 0, query.shape[1], summed(attended, View("image-to-text", None)))
         return attend(query, key, value, mask, scale)
 
     with tapping(record):

@@ -64,6 +64,7 @@ class Generator:
                 attention=Focus() if wants_attention or not has_shortcut else None,
                 only_if_new=True,
                 on_preview=partial(_send_preview, send, batch),
+                among=cells,
             )
             for cell, outcome in zip(batch, outcomes, strict=True):
                 send(Generated(cell, replace(outcome, attention=None) if isinstance(outcome, Result) else str(outcome)))
@@ -73,12 +74,7 @@ class Generator:
     ) -> Attention | None:
         if open_checkpoint(options.model).needs_download:
             raise PadtoneError("These maps need the model, which is not on this machine.")
-        if ImageJob.of(options, on_progress).request.key != key:
-            changed = "other weights, another version of its edit," if options.edit else "other weights"
-            raise PadtoneError(
-                f"This image was made with {changed} or on another kind of device, so its maps cannot be made here."
-            )
-        return Engine(workspace, self._models).generate(options, on_progress, attention=focus).attention
+        return Engine(workspace, self._models).attention_of(options, key, focus, on_progress)
 
     def check(self, options: Options, on_progress: OnProgress) -> Iterator[Verdict]:
         # The check chooses its own few steps, where the grid's could take minutes.
