@@ -50,7 +50,7 @@ def main(workspace: Path) -> None:
 
 
 def follow_the_hypothesis(user: Screen, shoot: Callable[[str], None]) -> None:
-    """The tutorial's second half, with the real judge. It takes about 20 minutes on two cores."""
+    """The tutorial's second half, with the real judge. It takes about 25 minutes on two cores."""
     study = user.open_tab("study")
     user.click(study.new)
     dialog = study.dialog

@@ -78,12 +78,10 @@ def draft_map(found: CausalMap) -> Maps:
 
 
 def agreement_note(found: CausalMap, measure: str) -> str:
-    own = found.agreement(measure)
-    return (
-        f"The draft's rank correlation with {counted(own.cells, 'exact cell')} is {own.correlation:z.2f}."
-        if own
-        else ""
-    )
+    if (own := found.agreement(measure)) is None:
+        return ""
+    cells = counted(own.cells, "exact cell")
+    return f"The draft's rank correlation with {cells}, by {measure}, is {own.correlation:z.2f}."
 
 
 def draft_table(found: CausalMap) -> Table:

@@ -275,7 +275,7 @@ class CausalTab(QWidget):
         said = agreement_note(found, name) if found and name in found.by_measure else ""
         if found and not found.is_finished:
             self.draft.show_chart(draft_map(found), stale=self.is_stale, caption="Draft: says where to look")
-            said = f"Left: the draft. Right: exact cells, strongest first. {said}"
+            said = f"Draft on the left, exact cells on the right. {said}"
         self.agreement.say(said)
         self.agreement.setVisible(bool(said) and not self.is_stale)
 
