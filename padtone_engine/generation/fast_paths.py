@@ -192,7 +192,8 @@ class FastPaths:
             self._verdicts.fail("overlap", reason)
         if static and (is_fault or isinstance(error, StageError)):
             self._verdicts.fail("compiled" if static.backend else "graphs", reason)
-            roundings.set_compiling(self._weights, self._model.device, is_on=False)
+            if static.backend:
+                roundings.set_compiling(self._weights, self._model.device, is_on=False)
             if not is_fault:  # after a fault, only a new process can use the device
                 raise PathFailedError("A fast path failed, and is now off. Try again.") from error
 

@@ -120,7 +120,8 @@ class Graphs:
 
         def in_buffer(tensor: Tensor) -> Tensor:
             if (key := (side, next(places), signature(tensor))) not in self._buffers:
-                self._buffers[key] = torch.empty_like(tensor)  # the order of its strides can decide a kernel
+                with torch.inference_mode(False):  # a caller's mode must not make it read-only for later calls
+                    self._buffers[key] = torch.empty_like(tensor)  # the order of its strides can decide a kernel
             return self._buffers[key].copy_(tensor)
 
         return mapped(tree, in_buffer)

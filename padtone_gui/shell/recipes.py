@@ -97,6 +97,8 @@ class Restorer(QObject):
                 differences.append(f"The figure was made on {theirs.device}, so the images may differ by rounding.")
             if own.decode_tile != theirs.decode_tile:
                 differences.append("Only one of this and the figure is decoded in tiles, so the images will differ.")
+            elif own.rounding != theirs.rounding:
+                differences.append("The figure was made on another fast path, so the images may differ by rounding.")
             if not is_whole:
                 differences.append("The grid cannot hold all of the figure. `padtone recipe` lists every image.")
             self._expected = None

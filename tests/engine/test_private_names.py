@@ -69,6 +69,24 @@ def test_onednns_product():
     torch.testing.assert_close(private_names.onednn_linear(*inputs), functional.linear(*inputs))
 
 
+def test_a_modules_hooks_are_seen():
+    module = torch.nn.Identity()
+    for register in (module.register_forward_hook, module.register_forward_pre_hook):
+        with register(print):
+            assert private_names.has_hooks(module)
+    assert not private_names.has_hooks(module)
+
+
+@pytest.mark.parametrize("own_folder", [None, "chosen"])
+def test_inductor_takes_every_option_and_keeps_its_code_in_the_folder(monkeypatch, tmp_path, own_folder):
+    from torch._inductor.runtime.cache_dir_utils import cache_dir, default_cache_dir
+
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path / own_folder) if own_folder else default_cache_dir())
+    monkeypatch.setattr("torch._dynamo.lookup_backend", lambda _: lambda *_, config_patches: config_patches)
+    assert len(private_names.compile_graph("inductor", None, [], tmp_path / "ours")) == 3
+    assert Path(cache_dir()) == tmp_path / (own_folder or "ours")
+
+
 def test_the_fused_kernel_gives_torchs_output_and_the_true_totals():
     query, key, value = torch.randn(3, 2, 4, 9, 8)
     output, totals = private_names.fused_attention(query, key, value, 0.3)

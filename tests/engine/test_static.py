@@ -146,6 +146,13 @@ def test_a_later_replay_changes_no_earlier_output_and_graphs_go_all_at_once():
     assert len(graphs) == 0 and graphs.patience > 0
 
 
+def test_a_graph_that_was_recorded_in_inference_mode_replays_outside_it():
+    graphs = graphs_at_once()
+    with torch.inference_mode():
+        graphs.run("key", lambda x: x, torch.ones(2))
+    assert graphs.run("key", lambda x: x, torch.zeros(2)).tolist() == [0, 0] and len(graphs) == 1
+
+
 @pytest.mark.parametrize("function", [lambda x: x * float(x.sum()), lambda x: x + torch.rand(2)])
 def test_what_a_graph_cannot_repeat_is_not_replayed(function):
     graphs = graphs_at_once()

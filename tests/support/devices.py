@@ -37,11 +37,10 @@ class Tape(TorchDispatchMode):
 
     def replay(self):
         for operation, args, kwargs, result in self.operations:
-            if not operation.is_view:
-                new = operation(*args, **kwargs)
-                for fixed, value in zip(pytree.tree_leaves(result), pytree.tree_leaves(new), strict=True):
-                    if isinstance(fixed, torch.Tensor) and fixed is not value:
-                        fixed.copy_(value)
+            new = operation(*args, **kwargs)
+            for fixed, value in zip(pytree.tree_leaves(result), pytree.tree_leaves(new), strict=True):
+                if isinstance(fixed, torch.Tensor) and fixed.data_ptr() != value.data_ptr():  # or it is a view
+                    fixed.copy_(value)
 
 
 class TapeRecorder:
