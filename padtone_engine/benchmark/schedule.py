@@ -33,7 +33,7 @@ class _Trial(NamedTuple):
 def bench(
     model: str, on_progress: OnProgress = ignore, *, minutes: float = 9, scorer: str | None = None, **settings: Any
 ) -> Iterator[str]:
-    """Gives a line for each kind of work. The minutes count from when the model is loaded."""
+    """Gives a line for each kind of work. The minutes count from when the model is loaded and its self-tests done."""
     options = Options(model=model, prompt=PROMPT, **settings)
     options.refuse_condition("The benchmark")
     if not minutes > 0:
@@ -54,7 +54,9 @@ def heading(trials: Trials) -> str:
         *describe_settings(trials.options, trials.plan.settings, spec.weights),
     ]
     library = "oneDNN" if trials.fast else "torch's own"
-    return f"{', '.join(dict.fromkeys(facts))}, {trials.loaded.placement}. Both sides use {library} matrix products."
+    paths = f" Padtone's fast paths: {', '.join(trials.fast_paths)}." if trials.fast_paths else ""
+    setting = ", ".join(dict.fromkeys([*facts, str(trials.loaded.placement)]))
+    return f"{setting}. Both sides use {library} matrix products.{paths}"
 
 
 def line(timing: Timing) -> str:

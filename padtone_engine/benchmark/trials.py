@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from pathlib import Path
 from statistics import fmean, median
@@ -18,6 +19,7 @@ from padtone_engine.core.options import Options
 from padtone_engine.core.result import OnProgress
 from padtone_engine.core.scorers import NONE, ScorerChoice
 from padtone_engine.generation.engine import Engine
+from padtone_engine.generation.graphs import PATIENCE
 from padtone_engine.generation.model_cache import ModelSpec
 from padtone_engine.models.checkpoints.checkpoint import open_checkpoint
 from padtone_engine.planning.study import Study, derived_seed
@@ -56,8 +58,13 @@ class Trials:
             count(1),
         )
         self.plan = self.checkpoint.plan(options)
-        self.loaded = self.engine.models.get(ModelSpec.resolve(self.checkpoint, options, on_progress), on_progress)
+        resolve = partial(ModelSpec.resolve, self.checkpoint, options, on_progress)
+        # The self-tests must not fall into a timing, and their verdicts decide the requests.
+        verdicts = self.engine.models.get(resolve(), on_progress).paths.test_all(on_progress)
+        self.fast_paths = [path for path, verdict in verdicts.items() if verdict.is_on]
+        self.loaded = self.engine.models.get(resolve(), on_progress)
         self.fast = self.loaded.spec.uses_onednn
+        self._warming_steps = PATIENCE + 2 if self.fast_paths else 1  # until the graphs are recorded
         self.script = Script(self.loaded.model, self.checkpoint, fast=self.fast)
 
     def ours(self, attention: Focus | None = None, **changes: Any) -> Image:
@@ -72,7 +79,7 @@ class Trials:
 
     def warm_up(self) -> None:
         for attention in (None, Focus()):
-            self.ours(attention, seed=next(self.seeds), steps=1)
+            self.ours(attention, seed=next(self.seeds), steps=self._warming_steps)
         self.theirs(replace="1", steps=1)
 
     def spans(self, repeats: int) -> list[Timing]:
@@ -133,7 +140,7 @@ class Trials:
     def study(self, prompts: int) -> Timing:
         base, texts = next(self.seeds), [one.prompt for one in load_prompts("scenes")[:prompts]]
         design = {"seeds": 1, "seed": base, "scorer": self._scorer, "kid_features": self._scorer}
-        warm_up = Study.like(self.options, name="warm-up", prompts=["a"], steps=1, **design)
+        warm_up = Study.like(self.options, name="warm-up", prompts=["a"], steps=self._warming_steps, **design)
         StudyRun(warm_up, self.engine.workspace, self._pool).go()
         scorer = self._pool.scorer(ScorerChoice(self._scorer, self._scorer), self.options.device)
 

@@ -58,7 +58,7 @@ class Modulations:
         rows = torch.column_stack([timesteps, *conditions]).cpu().double().numpy()  # the call's only read-back
         if not all(row[0] in schedule for row in rows):
             return
-        scales = tuple(tuple(layer.scaling.items()) for layer in self._loras)
+        scales = tuple(tuple(vars(layer)["scaling"].items()) for layer in self._loras)
         keys = [(schedule, scales, row[1:].tobytes()) for row in rows]
         if new := {key: entry for entry, key in enumerate(keys) if key not in self._tables}:
             inputs = [[condition[entry : entry + 1].clone() for condition in conditions] for entry in new.values()]

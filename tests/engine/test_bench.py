@@ -16,7 +16,7 @@ from tests.support.images import gap
 def test_the_script_makes_padtones_images(tiny, tmp_path, name, sampler):
     options = Options(model=str(tiny(name)), prompt="a red boat", steps=2, size="32", sampler=sampler)
     trials = Trials(options, "none", tmp_path, ignore)
-    for condition in ({"replace": "1:", "blocks": "0:2", "during": "0"}, {"keep": "2:"}):
+    for condition in ({"replace": "1:", "blocks": "0:2", "during": "0"}, {"keep": "pads"}):
         ours = trials.ours(level="diffusion", **condition)
         assert gap(trials.theirs(**condition), ours) <= 1 < gap(ours, trials.ours())
 

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from padtone_engine import Engine
+from padtone_engine import Engine, tokenize
 from padtone_engine.core.request import Settings
 from padtone_engine.generation import caching, model_cache, runs, shortcuts
 from padtone_engine.generation.batching import Batching
@@ -79,9 +79,12 @@ def test_overwritten_rows_are_left_out_and_the_image_is_the_references(counted, 
     subject, rows, _ = counted
     monkeypatch.setattr(shortcuts, "_WORTH_LEAVING_OUT", 1)
     subject.image(replace="0", level="diffusion")
-    whole = rows[-1][1] + 1
+    whole = rows[-2][1] + 1
     image = subject.image(keep="pads", level="diffusion")
-    assert rows[-1][1] == whole - len(subject.reference.cells(PROMPT, is_pad))
+    assert rows[-2][1] == whole - len(subject.reference.cells(PROMPT, is_pad))
+    assert (
+        rows[-1][1] == whole - tokenize(subject.options().model, PROMPT, subject.options().length).rows + 1
+    )  # nothing reads the last block's text
     assert gap(image, subject.reference.image(PROMPT, "keep", is_pad, False, level="diffusion", clean="empty")) <= 1
 
 
