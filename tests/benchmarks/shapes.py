@@ -10,6 +10,7 @@ import transformers
 from safetensors.torch import save_file
 
 from padtone_engine.models import loading
+from padtone_engine.models.checkpoints.checkpoint import Checkpoint
 from padtone_engine.models.quiet import without_progress_bars
 from tests.support import vocabularies
 from tests.support.pipelines import BETAS, MINI_FLUX
@@ -123,4 +124,6 @@ def build(shape, device, dtype, stack):
         elif part is not None:
             part.save_pretrained(folder / name)
     stack.enter_context(patch.object(loading, "from_folder", lambda part, _: pipe.components[part.name]))
+    denoiser = getattr(pipe, "unet", None) or pipe.transformer
+    stack.enter_context(patch.object(Checkpoint, "parameters", denoiser.num_parameters()))  # its files are empty
     return pipe, str(folder)

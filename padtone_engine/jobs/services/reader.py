@@ -44,4 +44,7 @@ class Reader:
     def sweep_cost(self, workspace: Path, sweep: Sweep) -> SweepCost:
         plan = plan_for(sweep)
         preview = preview_study(plan.study, Workspace(workspace))
-        return SweepCost(f"{len(plan.cells):,} cells: {preview.cost}", preview.notes if sweep.is_over_prompts else ())
+        judging = ", and then the judge's time" if any(measure.question for measure in sweep.measures) else ""
+        return SweepCost(
+            f"{len(plan.cells):,} cells: {preview.cost}{judging}", preview.notes if sweep.is_over_prompts else ()
+        )
