@@ -151,7 +151,7 @@ class StudyRun:
             size -= size % len(arms)
         plan, remembers = (
             product(range(self._study.seeds), ledger.prompts().items(), arms),
-            len(conditions) > min(size, len(arms)),
+            self._kind == "sweep" or len(arms) > size,
         )
         while chunk := list(islice(plan, size)):
             jobs = [

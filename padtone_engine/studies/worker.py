@@ -57,7 +57,7 @@ class Task:
     jobs: Sequence[Job]
     weights: Weights  # what the jobs' model must still be
     scorers: ScorerChoice
-    remembers: bool  # later tasks have the same prompt and seed
+    remembers: bool  # later tasks have the same prompt and seed, or its cells start from their base's blocks
 
 
 @dataclass(frozen=True)

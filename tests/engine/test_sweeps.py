@@ -7,6 +7,8 @@ from padtone_engine import Engine, Options, PadtoneError, Workspace, audit, sele
 from padtone_engine.core.conditions import Condition
 from padtone_engine.export.of_audit import audit_table, example_columns
 from padtone_engine.export.of_sweep import effect_map
+from padtone_engine.generation.batching import Batching
+from padtone_engine.generation.cached_runs import CachedRun
 from padtone_engine.miniatures.judge import read_scene
 from padtone_engine.planning.sweep import Sweep
 from padtone_engine.statistics.effects import read_map
@@ -48,6 +50,14 @@ def test_cells_equal_the_same_requests_run_one_by_one(tmp_path, direction, cumul
         assert effects[block, step] == pytest.approx(share if direction == "replace" else 1 - share, abs=1e-3)
     assert np.ptp(effects) > 0.2
     assert "no scorer" in found.problem("clip_text")
+
+
+def test_each_cell_starts_from_its_own_step_and_block(tmp_path, monkeypatch):
+    ran = []
+    monkeypatch.setattr(Batching, "batch", lambda *_: 1)
+    monkeypatch.setattr(CachedRun, "keep_output", lambda *_: ran.append(1))  # patched runs call it at each block
+    swept(tmp_path, ("blocks", "steps"), {"scorer": "none"}, steps=2, level="diffusion", replace="1")
+    assert len(ran) == sum(6 * (2 - step) - block for block, step in np.ndindex(6, 2))
 
 
 def test_an_input_sweep_singles_out_the_colour_word(tmp_path):
