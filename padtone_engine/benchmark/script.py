@@ -1,17 +1,18 @@
 """What a researcher would write: diffusers' modules, forward hooks, and all the runs of an image in one batch."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
 import torch
 from PIL.Image import Image
+from torch import Tensor
 
 from padtone_engine.generation.denoising import stacked
 from padtone_engine.generation.runs import picture, seeded
-from padtone_engine.generation.texts import Texts
+from padtone_engine.generation.texts import Encoded, Texts
 from padtone_engine.models.adapter import Adapter, Text
 from padtone_engine.models.blocks import Arguments, Block
 from padtone_engine.models.checkpoints.checkpoint import Checkpoint
@@ -26,7 +27,8 @@ class Script:
 
     def __init__(self, model: Adapter, checkpoint: Checkpoint, *, fast: bool) -> None:
         self.model, self._texts, self._fast = model, Texts(model, checkpoint), fast
-        self._step = 0
+        self._step, self._has_cross_attention = 0, checkpoint.profile.cross_attention
+        self._donors: dict[Hashable, list[Tensor]] = {}
 
     @torch.no_grad()
     def patched(self, plan: Plan) -> Image:
@@ -36,16 +38,40 @@ class Script:
         assert donor, "the benchmark's patches all have one"
         copy = RowCopy(patch.rows, plan.tokens, self.model)
 
-        def before(block: Block, _module: object, args: Any, arguments: Arguments) -> Any:
-            text = block.read(arguments)
+        blocks = self.model.blocks(plan.tokens.rows)
+        # Where the image never writes to the text, no donor has to run beside the base.
+        fixed = self._entering(plan, donor, blocks) if self._has_cross_attention else None
+
+        def before(index: int, _module: object, args: Any, arguments: Arguments) -> Any:
             if self._step not in range(*patch.during or ()):
                 return None
-            return args, block.replaced(arguments, torch.cat([text[:-2], copy.rows(text[-2:-1], text[-1:]), text[-1:]]))
+            entries = list(blocks[index].read(arguments).split(1))
+            own, source = (-1, fixed[index]) if fixed else (-2, entries[-1])
+            entries[own] = copy.rows(entries[own], source)
+            return args, blocks[index].replaced(arguments, torch.cat(entries))
 
         with ExitStack() as hooks:
-            for block in self.model.blocks(plan.tokens.rows)[slice(*patch.blocks or ())]:
-                hooks.enter_context(block.module.register_forward_pre_hook(partial(before, block), with_kwargs=True))
-            return self._images(plan, [base.text, donor.text], shown=1)[0]
+            for index in range(*patch.blocks or ()):
+                hooks.enter_context(
+                    blocks[index].module.register_forward_pre_hook(partial(before, index), with_kwargs=True)
+                )
+            return self._images(plan, [base.text] if fixed else [base.text, donor.text], shown=1)[0]
+
+    def _entering(self, plan: Plan, donor: Encoded, blocks: Sequence[Block]) -> list[Tensor]:
+        """The donor's text as each block gets it, from one call that is made once for each text."""
+        if donor.key not in self._donors:
+            texts = self._donors[donor.key] = []
+
+            def note(block: Block, _module: object, _args: Any, arguments: Arguments) -> None:
+                texts.append(block.read(arguments))
+
+            scheduler = new_scheduler(self.model.pipeline.scheduler, plan.settings.sampler)
+            latents = self.model.start(plan.settings, scheduler, seeded(0))
+            with ExitStack() as hooks:
+                for block in blocks:
+                    hooks.enter_context(block.module.register_forward_pre_hook(partial(note, block), with_kwargs=True))
+                self.model.predict(plan.settings, latents, scheduler.timesteps[0], donor.text)
+        return self._donors[donor.key]
 
     @torch.no_grad()
     def together(self, plans: Sequence[Plan], shown: int | None = None) -> list[Image]:

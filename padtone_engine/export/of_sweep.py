@@ -29,6 +29,7 @@ from padtone_engine.workspace.ledger import Ledger
 from padtone_engine.workspace.store import Workspace
 
 _SCALE_STEPS = (1, 1.5, 2, 3, 4, 5, 6, 8, 10)
+_LEAST_16_BIT_DRAFT_SCALE = 0.2  # rounding gives about 0.01, which must stay dark
 _FLOORS_IN_A_SCALE = 4  # so that rounding alone never gets a strong colour
 
 
@@ -66,11 +67,13 @@ def effect_map(found: CausalMap, measures: str | Sequence[str], *, simultaneous:
 
 def draft_map(found: CausalMap) -> Maps:
     """Its colours are not an exact map's, so that neither is taken for the other."""
-    values, top = np.atleast_2d(found.drafts.T), _round_up(float(np.nan_to_num(found.drafts).max()))
+    is_coarse = found.variant.weights.dtype != "float32"
+    largest = max(float(np.nan_to_num(found.drafts).max()), _LEAST_16_BIT_DRAFT_SCALE * is_coarse)
+    values, top = np.atleast_2d(found.drafts.T), _round_up(largest)
     notes = [
         "A draft says where to look, and is no result. Each cell runs only the first denoiser call that it patches.",
         "Its value is the mean absolute change in the predicted final latents, over that between donor and base.",
-        f"The scale runs from 0 to {top:g}.",
+        f"The scale runs from 0 to {top:g}." + " In 16 bits, rounding alone gives faint cells a value." * is_coarse,
         _settings_note(found) + ("" if found.is_drafted else " Unfinished."),
     ]
     panels, title = [Panel(name="", values=values)], f"Draft: {_title(found)}"

@@ -9,8 +9,8 @@ _Value = TypeVar("_Value")
 
 
 class SideStream:
-    def __init__(self, device: torch.device) -> None:
-        self._device, self._stream = device, torch.cuda.Stream(device)
+    def __init__(self, device: torch.device, priority: int = 0) -> None:
+        self._device, self._stream = device, torch.cuda.Stream(device, priority)
 
     def start(self, work: Callable[[], _Value]) -> _Value:
         """It follows all work so far, and runs beside later work. Keep its inputs until `join`, and read only then."""
@@ -26,7 +26,9 @@ class CudaRecorder:
     """Its graphs share a pool. They leave nothing in it between replays, so they can replay in any order."""
 
     def __init__(self, device: torch.device) -> None:
-        self._device, self._side, self._pool = device, SideStream(device), torch.cuda.graph_pool_handle()
+        # torch hands out each priority's streams in a cycle. A graph keeps its stream's cuBLAS workspace, so that
+        # stream must never be one that decodes or prefetches beside a replay.
+        self._device, self._side, self._pool = device, SideStream(device, priority=-1), torch.cuda.graph_pool_handle()
 
     def record(self, work: Callable[[], None]) -> Callable[[], None]:
         graph = torch.cuda.CUDAGraph()

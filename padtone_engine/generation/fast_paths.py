@@ -179,7 +179,9 @@ class FastPaths:
         static, reason = fast.static, f"{type(error).__name__}: {error}"
         graphs = static.graphs if static else None
         if is_out_of_memory(error):
-            if graphs or fast.decoding:  # they hold memory that the plain path can use
+            if graphs or fast.decoding or self._rehearsals:  # they hold memory that the plain path can use
+                while self._rehearsals:
+                    self._rehearsals.popitem()[1].stop()
                 _log.warning("Graphs and overlapped decoding are off until the model is loaded again: %s", reason)
                 self._without_room |= set(_MARGINS)
                 if graphs is not None:

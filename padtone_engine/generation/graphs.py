@@ -61,11 +61,12 @@ class Graphs:
             graph.replay()
             return mapped(graph.outputs, Tensor.clone)
         outputs = function(*inputs)
-        if not self.is_stopped:
-            self._calls[key] += 1
-            if self._calls[key] > self.patience:
-                self._add(key, function, inputs, outputs)
-        return outputs
+        if self.is_stopped:
+            return outputs
+        self._calls[key] += 1
+        if self._calls[key] > self.patience:
+            self._add(key, function, inputs, outputs)
+        return mapped(outputs, Tensor.clone)  # laid out as a replay's, or the next block would be recorded twice
 
     def clear(self) -> None:
         """Graphs only ever go all at once.
@@ -97,6 +98,9 @@ class Graphs:
             _log.warning("A CUDA graph could not be recorded, so blocks run without graphs.", exc_info=error)
             self.failure = None if is_out_of_memory(error) else f"{type(error).__name__}: {error}"
             self.stop()
+        except BaseException:  # such as Ctrl+C: the half-made graph goes, and so must the others
+            self.clear()
+            raise
 
     def _record(self, function: Callable[..., Any], inputs: Any, expected: Any) -> _Graph:
         fixed, outputs = self._in_buffers("input", inputs), self._in_buffers("output", expected)

@@ -42,7 +42,7 @@ class Verdicts:
 
     def get(self, path: str) -> Verdict | None:
         """None if the path is untested. A damaged file counts as none."""
-        if self._deaths(path) >= _MOST_DEATHS:
+        if len(self._marks_of_the_dead(path)) >= _MOST_DEATHS:
             return Verdict(is_equal=False, reason=f"{_MOST_DEATHS} processes ended while they were trying it")
         file = self.folder / f"{path}.json"
         try:
@@ -78,14 +78,16 @@ class Verdicts:
                 undo.callback(_remove, mark)
                 mark.touch()
             yield
+            for earlier in self._marks_of_the_dead(path):  # those were quits, and not the path's fault
+                _remove(earlier)
 
-    def _deaths(self, path: str) -> int:
-        deaths = 0
+    def _marks_of_the_dead(self, path: str) -> list[Path]:
+        marks = []
         with suppress(OSError):
             for mark in self.folder.glob(f"{path}.*.attempt"):
                 with suppress(OSError), _lock(mark).acquire(blocking=False):  # a living process holds its lock
-                    deaths += mark.exists()
-        return deaths
+                    marks += [mark] if mark.exists() else []
+        return marks
 
 
 def timed(usual: Callable[[], object], candidate: Callable[[], object], rounds: int, margin: float) -> Verdict:

@@ -74,6 +74,11 @@ class Sweep(Typed):
     def is_over_prompts(self) -> bool:
         return self.prompts is not None
 
+    @property
+    def has_draft(self) -> bool:
+        """A draft sees only a cell's first step."""
+        return not (self.cumulative and "steps" in self.over)
+
     def study(self, conditions: Sequence[NamedCondition]) -> Study:
         """`conditions` are templates."""
         options, mark = self.options, hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:8]

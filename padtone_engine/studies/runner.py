@@ -63,9 +63,8 @@ class StudyRun:
         return ledger
 
     def _begin(self, on_progress: OnProgress) -> Ledger:
-        study, variants, began = self._study, [], []
-        if study.name in study_names(self._workspace, get_args(Kind)):
-            began = [variant.weights for variant in Ledger(self._workspace, study.name).record.variants]
+        study, variants = self._study, []
+        began = [one.weights for name in self._forerunners() for one in Ledger(self._workspace, name).record.variants]
         for variant, settings in zip(study.variants, self._settings, strict=True):
             scorers = self._scorers(variant.options.model)
             weights, sources = self._pool.describe(variant.options, scorers, on_progress, began)
@@ -97,6 +96,10 @@ class StudyRun:
             variants=tuple(variants),
         )
         return Ledger.begin(self._workspace, record, self._prompts)
+
+    def _forerunners(self) -> list[str]:
+        """The studies whose images this one goes on from, and whose rounding it therefore keeps."""
+        return [name for name in study_names(self._workspace, get_args(Kind)) if name == self._study.name]
 
     def _instrument(self, measure: Measure, variant: Variant, sources: Sources, on_progress: OnProgress) -> Source:
         judge = self._judges[choose_judge(variant.options.model, measure.judge)] if measure.question else None

@@ -5,6 +5,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any, Literal
 
+from padtone_engine.core.errors import PadtoneError
 from padtone_engine.core.options import Options
 from padtone_engine.core.result import OnProgress, Phase, Progress, ignore
 from padtone_engine.core.scorers import NONE
@@ -17,7 +18,7 @@ from padtone_engine.studies.runner import StudyRun
 from padtone_engine.studies.sweep_plans import plan_for
 from padtone_engine.studies.worker import DraftTask
 from padtone_engine.workspace.drafts import StoredDraft, add_drafts, read_drafts
-from padtone_engine.workspace.ledger import Ledger, VariantRecord
+from padtone_engine.workspace.ledger import Ledger, VariantRecord, study_names
 from padtone_engine.workspace.store import Workspace
 
 Stages = Literal["exact", "draft", "draft, then exact"]
@@ -29,7 +30,14 @@ class SweepRun(StudyRun):
         self, plan: SweepPlan, workspace: Workspace, pool: WorkerPool | None = None, stages: Stages = "exact"
     ) -> None:
         super().__init__(plan.study, workspace, pool, "sweep")
-        self._plan, self._stages = plan, stages
+        if not plan.sweep.has_draft and stages == "draft":
+            raise PadtoneError("A cumulative map over steps has no draft, since all its cells start at the same step.")
+        self._plan, self._stages = plan, stages if plan.sweep.has_draft else "exact"
+
+    def _forerunners(self) -> list[str]:
+        """A map's name ends in a hash, which more seeds or another measure change."""
+        stem = self._study.name.rpartition(" (")[0]
+        return [name for name in study_names(self._workspace, ("sweep",)) if name.rpartition(" (")[0] == stem][-1:]
 
     def _run_variant(self, ledger: Ledger, on_progress: OnProgress) -> None:
         if self._stages != "exact":

@@ -271,9 +271,10 @@ class CausalTab(QWidget):
     def _show_draft(self) -> None:
         """It stands beside the exact map until that is whole."""
         found, name = self.found, self.measure.value[0]
-        self.draft.setVisible(bool(found and not found.is_finished))
+        is_shown = bool(found and found.plan.sweep.has_draft and not found.is_finished)
+        self.draft.setVisible(is_shown)
         said = agreement_note(found, name) if found and name in found.by_measure else ""
-        if found and not found.is_finished:
+        if found and is_shown:
             self.draft.show_chart(draft_map(found), stale=self.is_stale, caption="Draft: says where to look")
             said = f"Draft on the left, exact cells on the right. {said}"
         self.agreement.say(said)
@@ -294,7 +295,12 @@ class CausalTab(QWidget):
             )
 
     def _export(self) -> None:
-        self._exporter.charts({"Causal map": self.map.chart, "Draft": draft_map(self.found) if self.found else None})
+        self._exporter.charts(
+            {
+                "Causal map": self.map.chart,
+                "Draft": draft_map(self.found) if self.found and self.found.plan.sweep.has_draft else None,
+            }
+        )
 
     def _export_table(self) -> None:
         simultaneous = self.simultaneous.isChecked()

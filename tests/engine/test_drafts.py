@@ -10,7 +10,7 @@ from diffusers import FluxPipeline
 from scipy import stats
 from typer.testing import CliRunner
 
-from padtone_engine import Engine, Options, Workspace, sweep
+from padtone_engine import Engine, Options, PadtoneError, Workspace, sweep
 from padtone_engine.cli.main import app
 from padtone_engine.core.result import ignore
 from padtone_engine.generation import model_cache
@@ -150,6 +150,14 @@ def test_exact_cells_follow_the_draft_strongest_first_and_an_interruption_loses_
     assert np.array_equal(again.drafts, found.drafts)
     delete_study(Workspace(tmp_path), *study_names(Workspace(tmp_path), ("sweep",)))
     assert query(tmp_path, "SELECT count(*) FROM drafts") == [(0,)]
+
+
+def test_a_cumulative_map_over_steps_has_no_draft(tmp_path):
+    with pytest.raises(PadtoneError, match="has no draft"):
+        sweep(Options(**BASE), "steps", tmp_path, draft=True, cumulative=True)
+    plan = plan_for(Sweep.asked_for(Options(**BASE), "steps", cumulative=True, scorer="none"))
+    found = read_map(SweepRun(plan, Workspace(tmp_path), stages="draft, then exact").go(), plan)
+    assert found.is_finished and np.isnan(found.drafts).all()
 
 
 def test_the_command_marks_a_draft_over_prompts_as_one(tmp_path):

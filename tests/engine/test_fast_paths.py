@@ -315,8 +315,12 @@ def test_only_processes_that_died_count_against_a_path(machine):
         marks = list(own.folder.glob("*.attempt"))
         assert own.is_on("graphs")
     assert [file.name for file in own.folder.iterdir()] == ["graphs.json"]
+    for mark in marks[:2]:
+        mark.touch()
+    with own.attempting("graphs"):
+        pass
     for mark in marks:
-        assert own.is_on("graphs")
+        assert own.is_on("graphs") and not mark.exists()
         mark.touch()
     assert not own.get("graphs").is_equal
     (own.folder / "overlap.json").write_text("{")
