@@ -18,7 +18,7 @@ _REPORT_FILE = re.compile(
 )
 _SWEEP_FILE = re.compile(r"sweep\.(csv|png|pdf|svg)|(full|other|\d+(-\d+)?)\.png")
 _TABLE_START = re.compile(
-    r"\ufeff(Model,(Category,)?Condition,n,|Level,Pads are,|[a-z,]+,clip_image,clip_text,pixels\s)"
+    r"\ufeff(Model,(Category,)?Condition,n,|Level,Pads are,|[a-z,]+,clip_image,clip_(text|image low),)"
     r"|\\begin\{table\*\}\n\\centering\n\\resizebox\{\\ifdim"
 )
 _SECONDS_BETWEEN_PAGES = 2

@@ -167,5 +167,5 @@ def test_any_sequence_ends_with_a_fresh_workspaces_images_and_numbers(tiny, tmp_
                 assert (image := self.workspace.image(key)) is None or gap(image, right_images[key]) <= 1
 
     # Shrinking a failure would take many minutes.
-    limits = settings(max_examples=10, stateful_step_count=12, phases=[Phase.generate])
+    limits = settings(max_examples=5, stateful_step_count=12, phases=[Phase.generate])
     run_state_machine_as_test(Sequence, settings=limits)

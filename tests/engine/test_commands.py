@@ -47,7 +47,7 @@ def test_a_grids_recipe_gives_commands_that_make_its_images(run):
 
 
 def test_a_sweep_writes_its_numbers_map_and_images(run, tmp_path):
-    assert "12 cells: 14 images" in run(f"sweep {BOAT} --over blocks,steps --replace '\"red\"' --out map").stderr
+    assert "12 cells: 15 images" in run(f"sweep {BOAT} --over blocks,steps --replace '\"red\"' --out map").stderr
     summary = json.loads((tmp_path / "map/sweep.json").read_text())
     cell = summary["cells"][3]
     assert (cell["index"], cell["condition"]["blocks"], summary["measure"]) == ([1, 1], "1", "clip_image")

@@ -11,12 +11,23 @@ import torch
 from PIL import Image
 from scipy import stats
 
-from padtone_engine import Measure, PadtoneError, Study, Workspace, image_table, load_plugin, reports, run_study
+from padtone_engine import (
+    Measure,
+    PadtoneError,
+    Study,
+    Workspace,
+    image_table,
+    load_plugin,
+    read_study,
+    reports,
+    run_study,
+)
 from padtone_engine.core.result import ignore
 from padtone_engine.export.image_table import image_table_bytes, images_frame, matching_rows, sorted_rows
 from padtone_engine.export.of_measures import measure_intervals, measures_table
 from padtone_engine.measures.extractors import load_extractor
 from padtone_engine.measures.judge import Judge, Question
+from padtone_engine.miniatures.judge import read_scene
 from padtone_engine.sites import plugins
 from padtone_engine.studies import worker
 from padtone_engine.workspace.gallery import Filter
@@ -157,6 +168,17 @@ def test_adding_or_renaming_a_measure_generates_nothing_and_asks_nothing_twice(c
     )
     assert images_in(copied) == before
     assert [len(one.record.study.measures) for one in reports(copied)] == [4, 2]  # the dropped ones are kept
+
+
+def test_the_binding_preset_swaps_the_colours_of_its_pairs(tmp_path, judge):
+    preset = read_study("binding", model="mini-flux", first=2, seeds=1, steps=6)
+    measures = tuple(one.model_copy(update={"judge": judge}) for one in preset.measures)
+    report = run_study(preset.model_copy(update={"measures": measures}), tmp_path)
+    assert {own.n for row in report.rows for own in row.measures.values()} == {2}
+    for _, row in image_table(tmp_path).query("condition in ('full', 'colours swapped')").iterrows():
+        seen = [thing.colour for thing in read_scene(Image.open(tmp_path / row.image).convert("RGB")).things]
+        assert seen == [row.first_colour, row.second_colour][:: 1 if row.condition == "full" else -1]
+    assert read_study("binding", model="flux-schnell").prompt_source == "binding-pairs"
 
 
 def test_values_go_with_their_images(copied):

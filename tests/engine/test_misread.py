@@ -23,7 +23,8 @@ T5, PROJECTION = "text_encoders.t5xxl.", "text_encoders.clip_l.transformer.text_
 
 def as_format_2(folder, *statements):
     with Workspace(folder).index() as index:
-        index.executescript(";".join([*statements, "ALTER TABLE results DROP withdrawn", "PRAGMA user_version = 2"]))
+        later = "DROP TABLE measurements", "DROP TABLE drafts", "ALTER TABLE results DROP withdrawn"
+        index.executescript(";".join([*statements, *later, "PRAGMA user_version = 2"]))
 
 
 def earlier_fingerprint(model):

@@ -235,8 +235,8 @@ def test_deleting_a_study_keeps_what_others_have(tmp_path):
     assert sum(upkeep.disk_use(workspace).values()) < before
 
 
-@pytest.mark.parametrize("preset", PRESETS)
-def test_every_preset_runs_on_the_built_in_models(tmp_path, preset):
+@pytest.mark.parametrize("preset", [name for name in PRESETS if name != "binding"])
+def test_each_of_the_papers_presets_runs_on_the_built_in_models(tmp_path, preset):
     models = ["mini-flux", "mini-sd", "mini-ldm"]
     lora = (
         {"lora": str(save_lora(Subject(RESOURCES / "models/mini-sd", tmp_path), tmp_path / "lora")), "model": "mini-sd"}

@@ -3,6 +3,7 @@ import gc
 import pytest
 from PySide6.QtCore import QSettings
 
+from padtone_gui.experiment import scoring
 from padtone_gui.shell.window import Window
 from tests.support.driver import Driver
 
@@ -14,6 +15,17 @@ def collect_only_between_tests():
     yield
     gc.collect()
     gc.enable()
+
+
+@pytest.fixture(autouse=True)
+def score_only_where_it_is_tested(request, monkeypatch):
+    """Starting the scorer's process would add seconds to every test."""
+    if not request.node.get_closest_marker("scores_the_grid"):
+        monkeypatch.setattr(scoring.JobHandle, "start", without_scores(scoring.JobHandle.start))
+
+
+def without_scores(start):
+    return lambda handle, job: None if isinstance(job, scoring.Score) else start(handle, job)
 
 
 @pytest.fixture

@@ -20,6 +20,7 @@ from tests.support.judges import tiny_judge
 QUESTION, OTHER = "What color is the house?", "Is <b>it</b> $5 & $6?"
 
 
+@pytest.mark.scores_the_grid
 def test_answers_follow_the_question_the_region_and_the_grid(open_window, qtbot, tmp_path):
     user = open_window(experiment='{"steps": 2, "seeds": [0]}')
     window, grid, bar = user.window, user.window.grid, user.window.centre.images.question

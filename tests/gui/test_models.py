@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog, QInputDialog
 
@@ -105,6 +106,7 @@ def test_a_dropped_comfy_file_finds_or_asks_for_its_base_and_generates(open_wind
     assert gap(user.images(-1)[0], patched) <= 1
 
 
+@pytest.mark.scores_the_grid
 def test_the_grid_follows_an_edited_scorer(open_window, tmp_path):
     folder = shutil.copytree(RESOURCES / "models/mini-clip", tmp_path / "clip")
     experiment = {"model": "mini-sd", "steps": 2, "seeds": [0], "scorer": str(folder)}

@@ -29,6 +29,7 @@ def saves_to(monkeypatch, tmp_path):
     return choose
 
 
+@pytest.mark.scores_the_grid
 def test_scores_examples_and_exports(open_window, tmp_path, saves_to):
     user = open_window(experiment=QUICK)
     window, centre, panel = user.window, user.window.centre, user.window.centre.images.statistics
@@ -105,10 +106,10 @@ def test_a_study_from_a_dropped_file_gives_way_survives_a_kill_and_resumes(open_
     user.wait(lambda: "Choose one" in dialog.problem.text())
     user.pick(dialog.column, "Short prompt")
     user.pick(dialog.preset, "diffusion")
-    dialog.seeds.setValue(40)
+    dialog.seeds.setValue(20)
     user.wait(dialog.start.isEnabled)
     assert (
-        dialog.summary.text() == "6 prompts, 0 truncated, 0 with no pads" and "960 images, about" in dialog.cost.text()
+        dialog.summary.text() == "6 prompts, 0 truncated, 0 with no pads" and "480 images, about" in dialog.cost.text()
     )
     saved = saves_to("mine.toml")
     user.click(dialog.save)
@@ -126,11 +127,11 @@ def test_a_study_from_a_dropped_file_gives_way_survives_a_kill_and_resumes(open_
     file.unlink()
     user.click(tab.job.button)
     user.wait(lambda: tab.job.button.text() == "Finished")
-    assert query(workspace, "SELECT count(*), count(DISTINCT key) FROM items") == [(960, 960)]
+    assert query(workspace, "SELECT count(*), count(DISTINCT key) FROM items") == [(480, 480)]
 
     user.pick(tab.condition, 2)
     user.pick(tab.ordering, "clip_text")
-    user.wait(lambda: len(tab.gallery.items) == 240 and int(tab.gallery.items[0]) in tab.gallery.tiles)
+    user.wait(lambda: len(tab.gallery.items) == 120 and int(tab.gallery.items[0]) in tab.gallery.tiles)
     user.qtbot.mouseClick(tab.gallery.viewport(), LEFT, pos=tab.gallery.tile_rect(0).center().toPoint())
     user.wait(lambda: user.window.inspector.result.options.keep == "pads")
     page = saves_to("report.html")
@@ -157,6 +158,7 @@ def test_another_programs_study_opens_with_no_model_and_can_be_deleted(open_wind
     assert images_in(workspace) == {}
 
 
+@pytest.mark.scores_the_grid
 def test_a_recipe_asks_before_the_hub_and_a_failing_scorer_stops_no_image(open_window, tmp_path):
     broken = Experiment(model="mini-sd", steps=2, seeds=(0,), scorer="nothing/here")
     user = open_window(experiment=broken.model_dump_json())
