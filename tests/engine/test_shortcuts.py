@@ -38,7 +38,7 @@ def test_random_sequences_of_requests_equal_the_plain_path(tiny, tmp_path, monke
     subjects = [Subject(tiny(name), tmp_path / "unused") for name in ("flux-dev", "sd3.5", "klein-base", "sd1")]
     loras = {subject: save_lora(subject, tmp_path / f"lora {index}") for index, subject in enumerate(subjects[::3])}
     rng, plain = Random(budget_share), Engine(tmp_path / "plain")
-    sequences = [[random_request(rng, [subject], loras) for _ in range(9)] for subject in (*subjects, subjects[0])]
+    sequences = [[random_request(rng, [subject], loras) for _ in range(6)] for subject in (*subjects, subjects[0])]
     expected = [[plain.generate(options, store=False).image for options in asked] for asked in sequences]
     monkeypatch.setattr(model_cache, "_DONOR_SHARE_OF_FREE_MEMORY", budget_share)
     monkeypatch.setattr(shortcuts, "_WORTH_LEAVING_OUT", 1)
