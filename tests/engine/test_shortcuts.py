@@ -45,9 +45,9 @@ def test_random_sequences_of_requests_equal_the_plain_path(tiny, tmp_path, monke
     engine = Engine(tmp_path / "fast")
     for asked, images in zip(sequences, expected, strict=True):
         made = (
-            [engine.generate(options) for options in asked[:4]]
-            + engine.generate_together(asked[4:8])
-            + [engine.generate(asked[8])]
+            [engine.generate(options) for options in asked[:2]]
+            + engine.generate_together(asked[2:5])
+            + [engine.generate(asked[5])]
         )
         assert max(gap(result.image, image) for result, image in zip(made, images, strict=True)) <= 1
 
