@@ -34,6 +34,12 @@ def subject(request, tiny, tmp_path_factory):
     return subject
 
 
+def skip_close_relatives(subject):
+    """For the slow tests of loading, which these share with a family that stays."""
+    if subject.name in ("flux-schnell", "klein", "sd-turbo", "sdxl-turbo", "sd3.5"):
+        pytest.skip("a close relative is tested")
+
+
 def fresh(subject, workspace):
     return Subject(subject.model, workspace, subject.settings["guidance"])
 
@@ -107,6 +113,7 @@ def test_a_typed_pad_character_is_prompt_in_each_lanes_own_features(subject, pro
 
 
 def test_a_textual_inversion_token(subject, tmp_path):
+    skip_close_relatives(subject)
     if subject.name.startswith("lavi"):
         pytest.skip("LaVi-Bridge has no pipeline to save the token in")
     pipe, prompt = fresh(subject, tmp_path).reference.pipe, "a <toy> on a red <toy>"
@@ -140,6 +147,7 @@ def test_a_run_that_has_been_a_donor_is_unchanged(subject, tmp_path):
 
 def test_with_no_memory_to_spare_the_images_are_the_same(subject, tmp_path, monkeypatch):
     """Donors run in lockstep, and the encoders and every block are offloaded."""
+    skip_close_relatives(subject)
     conditions = [{"keep": "pads", "level": "diffusion", "during": during} for during in ("1:3", "0:2")] + [{}]
     expected = [subject.image(**condition) for condition in conditions]
     monkeypatch.setattr(model_cache, "free_bytes", lambda device: 0)
