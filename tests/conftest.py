@@ -61,3 +61,15 @@ def engine(tmp_path):
     from padtone_engine import Engine
 
     return Engine(tmp_path / "workspace")
+
+
+@pytest.fixture
+def save(tmp_path):
+    """Writes a prompt file, and gives its path."""
+
+    def save(suffix, content):
+        path = tmp_path / f"list.{suffix}"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return save

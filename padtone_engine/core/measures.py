@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal, Self
 # Not `from pydantic import Field`: as pydantic's first use, that fails under PySide6's import hook.
 import pydantic
 
-from padtone_engine.core.errors import AbsentError, PadtoneError
-from padtone_engine.core.fields import Values, fill, names_in
+from padtone_engine.core.errors import PadtoneError
+from padtone_engine.core.fields import EmptyFieldError, Values, fill, names_in
 from padtone_engine.core.settings import Text
 from padtone_engine.core.typed import Typed
 
@@ -47,12 +47,18 @@ class Measure(Typed):
     def field_names(self) -> list[str]:
         return list(dict.fromkeys(name for template in self._texts for name in names_in(template)))
 
-    def filled(self, values: Values) -> "Measure":
-        """For one prompt. `against` may list every possible answer, so the prompt's own is taken out of it."""
-        texts = {key: fill(text, values) for key in ("question", "answer", "text") if (text := getattr(self, key))}
-        against = {_folded(other): other for other in (fill(template, values) for template in self.against)}
+    def filled(self, values: Values) -> "Measure | None":
+        """For one prompt, or None if that has an empty field or leaves the answer no rival.
+
+        `against` may list every possible answer, so the prompt's own is taken out of it.
+        """
+        try:
+            texts = {key: fill(text, values) for key in ("question", "answer", "text") if (text := getattr(self, key))}
+            against = {_folded(other): other for other in (fill(template, values) for template in self.against)}
+        except EmptyFieldError:
+            return None
         if self.question and against.pop(_folded(texts.get("answer", "Yes")), None) and not against:
-            raise AbsentError("This prompt's answer is the same as the one that it is set against.")
+            return None
         return self.model_copy(update=texts | {"against": tuple(against.values())})
 
     @property

@@ -3,9 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from padtone_engine.core.errors import AbsentError
 from padtone_engine.core.fields import fill
-from padtone_engine.core.measures import Measure
 from padtone_engine.planning.roles import places_of
 from padtone_engine.planning.study import Study
 from padtone_engine.prompts.files import Prompt
@@ -27,7 +25,7 @@ def field_notes(study: Study, prompts: Sequence[Prompt]) -> Iterator[str]:
         if twice := sum(len(places_of(name, one)) > 1 for one in prompts):
             yield f"{{{name}}} stands more than once in {counted(twice, 'prompt')}, and its span takes every place."
     for measure in study.measures:
-        if left_out := sum(not _suits(measure, one) for one in prompts):
+        if left_out := sum(measure.filled(one.values) is None for one in prompts):
             yield (
                 f"The measure {measure.name!r} leaves out {counted(left_out, 'prompt')}, "
                 "for an empty field or an answer that is the same as against."
@@ -39,11 +37,3 @@ def field_notes(study: Study, prompts: Sequence[Prompt]) -> Iterator[str]:
                 owners.setdefault(fill(study.seed, prompt.values), set()).add(prompt.prompt)
         if (sharing := len({text for own in owners.values() if len(own) > 1 for text in own})) > len(prompts) / 10:
             yield f"{sharing:,} prompts share a seed with another, which can bias KID and narrow the intervals."
-
-
-def _suits(measure: Measure, prompt: Prompt) -> bool:
-    try:
-        measure.filled(prompt.values)
-    except AbsentError:
-        return False
-    return True

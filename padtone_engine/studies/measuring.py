@@ -7,7 +7,7 @@ from itertools import groupby, islice
 
 from PIL.Image import Image
 
-from padtone_engine.core.errors import AbsentError, PadtoneError
+from padtone_engine.core.errors import PadtoneError
 from padtone_engine.core.measures import Measure
 from padtone_engine.core.result import OnProgress, Progress
 from padtone_engine.core.scorers import Source, choose_judge, choose_scorers
@@ -154,11 +154,7 @@ class Measuring:
 
 
 def _filled(measure: Measure, prompts: Sequence[Prompt]) -> Iterator[Measure]:
-    for prompt in prompts:
-        try:
-            yield measure.filled(prompt.values)
-        except AbsentError:
-            continue
+    return filter(None, (measure.filled(prompt.values) for prompt in prompts))
 
 
 def _pages(wanted: Sequence[Wanted], images: int) -> Iterator[list[Wanted]]:

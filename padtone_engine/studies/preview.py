@@ -125,7 +125,7 @@ def _check_fields(study: Study, prompts: Sequence[Prompt]) -> None:
     if isinstance(study.seed, str) and not sum(1 for _ in _where_filled(lambda one: study.seed_of(one, 0), prompts)):
         raise PadtoneError(f"The field {study.seed} is empty in every prompt, so none has a seed.")
     for measure in study.measures:
-        if not any(_where_filled(lambda one: measure.filled(one.values), prompts)):  # noqa: B023
+        if not any(measure.filled(one.values) for one in prompts):
             raise PadtoneError(
                 f"No prompt suits the measure {measure.name!r}: each has an empty field, or its answer as against."
             )

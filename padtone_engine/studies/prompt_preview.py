@@ -69,7 +69,9 @@ def _measure(study: Study, measure: Measure, prompt: Prompt, known: Collection[s
     }[measure.kind]
     try:
         require_fields(measure.field_names, known, "It")
-        return Filled(measure.name, describe_measure(measure.filled(prompt.values), instrument))
+        if (own := measure.filled(prompt.values)) is None:
+            raise AbsentError("This prompt has an empty field, or its answer is the same as against.")
+        return Filled(measure.name, describe_measure(own, instrument))
     except PadtoneError as error:
         return _left_out(measure.name, error)
 

@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from padtone_engine.core.errors import AbsentError
 from padtone_engine.core.fields import Values
 from padtone_engine.core.measures import Measure
 from padtone_engine.core.scorers import Source
@@ -38,9 +37,7 @@ class Asked(NamedTuple):
 
 def ask(measure: Measure, source: Source, values: Values) -> Asked | None:
     """None if the prompt lacks what the measure needs. `source` is its judge, scorer, network or function."""
-    try:
-        own = measure.filled(values)
-    except AbsentError:
+    if (own := measure.filled(values)) is None:
         return None
     texts = own.question, own.wanted_answer, own.text, sorted(own.against)
     parts = source.id, own.kind, texts, own.region, sorted(values.items()) if own.function else ()

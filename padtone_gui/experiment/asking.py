@@ -13,6 +13,7 @@ from padtone_engine.jobs.client import Priority
 from padtone_engine.workspace.measurements import Measurement
 from padtone_gui.common.region import WHOLE
 from padtone_gui.engine.job_handle import JobHandle
+from padtone_gui.experiment.consent import Consent
 from padtone_gui.experiment.controller import Controller
 
 
@@ -21,6 +22,7 @@ class Asking(QObject):
 
     def __init__(self, controller: Controller, settings: QSettings) -> None:
         super().__init__(controller)
+        self._consent = Consent(settings, "judges")
         self._controller, self._settings = controller, settings
         self.question = self.problem = self._typed = ""
         self.region: Region | None = None
@@ -48,7 +50,7 @@ class Asking(QObject):
     @property
     def awaits_consent(self) -> bool:
         """A judge's first use may download it, unless it is a folder."""
-        return bool(self.question) and self.judge not in self._allowed and not Path(self.judge).is_absolute()
+        return bool(self.question) and self.judge not in self._consent.names and not Path(self.judge).is_absolute()
 
     @property
     def answers(self) -> Answers | None:
@@ -88,13 +90,9 @@ class Asking(QObject):
 
     def allow(self) -> None:
         """It also tries again after a failure."""
-        self._settings.setValue("judges", "\n".join({*self._allowed, self.judge}))
+        self._consent.give(self.judge)
         self.problem = ""
         self._refresh()
-
-    @property
-    def _allowed(self) -> list[str]:
-        return str(self._settings.value("judges", "")).splitlines()
 
     def _refresh(self) -> None:
         controller, experiment = self._controller, self._controller.experiment

@@ -7,6 +7,7 @@ from padtone_engine.jobs.generating import Score
 from padtone_engine.jobs.replies import Scored
 from padtone_engine.statistics.scores import Scores
 from padtone_gui.engine.job_handle import JobHandle
+from padtone_gui.experiment.consent import Consent
 from padtone_gui.experiment.controller import Controller
 
 
@@ -15,7 +16,8 @@ class Scoring(QObject):
 
     def __init__(self, controller: Controller, settings: QSettings) -> None:
         super().__init__(controller)
-        self._controller, self._settings = controller, settings
+        self._consent = Consent(settings, "scorers")
+        self._controller = controller
         self.scores: dict[str, Scores] = {}
         self.scale = self.problem = self.name = ""
         self._sources = Sources()
@@ -27,7 +29,7 @@ class Scoring(QObject):
     @property
     def awaits_consent(self) -> bool:
         """A scorer's first use may download it."""
-        return self.name not in ("", NONE, MINI_CLIP, *self._allowed)
+        return self.name not in ("", NONE, MINI_CLIP, *self._consent.names)
 
     @property
     def status(self) -> str:
@@ -41,13 +43,9 @@ class Scoring(QObject):
 
     def allow(self) -> None:
         """It also tries again after a failure."""
-        self._settings.setValue("scorers", "\n".join({*self._allowed, self.name}))
+        self._consent.give(self.name)
         self.problem = ""
         self._refresh()
-
-    @property
-    def _allowed(self) -> list[str]:
-        return str(self._settings.value("scorers", "")).splitlines()
 
     def _refresh(self) -> None:
         experiment, board = self._controller.experiment, self._controller.board
